@@ -1,0 +1,81 @@
+"""Exposes the libraries and tools of the pinned conda environment as @env."""
+
+# name: (entries of include/, pkg-config modules, deps)
+_LIBRARIES = {
+    "absl": (["absl"], [
+        "absl_check",
+        "absl_flat_hash_map",
+        "absl_flat_hash_set",
+        "absl_statusor",
+        "absl_str_format",
+        "absl_strings",
+    ], []),
+    "cli11": (["CLI"], [], []),
+    "grpc": (["grpc", "grpcpp"], ["grpc++"], [":protobuf"]),
+    "gtest": (["gtest", "gmock"], ["gmock"], []),
+    "gtest_main": ([], ["gmock_main"], [":gtest"]),
+    "json": (["nlohmann"], [], []),
+    "protobuf": (["google", "utf8_range.h", "utf8_validity.h"], ["protobuf"], [":absl"]),
+    "spdlog": (["spdlog", "fmt"], ["spdlog"], []),
+    "xxhash": (["xxhash.h"], ["libxxhash"], []),
+}
+
+_CUDA = "targets/x86_64-linux"
+
+def _pkg_config(ctx, prefix, query, modules):
+    if not modules:
+        return []
+    result = ctx.execute(
+        [prefix + "/bin/pkg-config", query] + modules,
+        environment = {"PKG_CONFIG_PATH": "{0}/lib/pkgconfig:{0}/share/pkgconfig".format(prefix)},
+    )
+    if result.return_code:
+        fail(result.stderr)
+    return depset([flag for flag in result.stdout.strip().split(" ") if flag]).to_list()
+
+def _library(**attributes):
+    return "cc_library(%s)" % ", ".join(["%s = %s" % pair for pair in attributes.items()])
+
+def _conda_env_impl(ctx):
+    prefix = ctx.getenv("CONDA_PREFIX") or fail("CONDA_PREFIX is not set: build with ./dev")
+    search = ["-L%s/lib" % prefix, "-Wl,-rpath,%s/lib" % prefix, "-Wl,--as-needed"]
+    rules = ['package(default_visibility = ["//visibility:public"])']
+    for name, (entries, modules, deps) in _LIBRARIES.items():
+        folder = name + "_include"
+        for entry in entries:
+            ctx.symlink("%s/include/%s" % (prefix, entry), "%s/%s" % (folder, entry))
+        flags = _pkg_config(ctx, prefix, "--cflags", modules)
+        rules.append(_library(
+            name = repr(name),
+            hdrs = 'glob(["%s/**"], allow_empty = True)' % folder,
+            includes = repr([folder]),
+            defines = repr([flag[2:] for flag in flags if flag.startswith("-D")]),
+            linkopts = repr(search + _pkg_config(ctx, prefix, "--libs-only-l", modules)),
+            deps = repr(deps),
+        ))
+
+    ctx.symlink("%s/%s/include" % (prefix, _CUDA), "cuda_include")
+
+    # Declarations only: the driver and NVRTC are loaded at run time.
+    rules.append(_library(
+        name = '"cuda_headers"',
+        hdrs = 'glob(["cuda_include/*.h", "cuda_include/crt/*"])',
+        includes = '["cuda_include"]',
+        linkopts = '["-ldl"]',
+    ))
+    rules.append(_library(
+        name = '"cudart"',
+        linkopts = repr(["-L%s/%s/lib" % (prefix, _CUDA), "-l:libcudart_static.a", "-lrt", "-pthread"]),
+        deps = '[":cuda_headers"]',
+    ))
+
+    # For programs that call the driver directly, and so start only where there is one.
+    rules.append(_library(
+        name = '"cuda_driver"',
+        linkopts = repr(["-L%s/%s/lib/stubs" % (prefix, _CUDA), "-lcuda"]),
+        deps = '[":cuda_headers"]',
+    ))
+    ctx.file("BUILD", "\n".join(rules))
+    ctx.file("paths.bzl", "PREFIX = %r\n" % prefix)
+
+conda_env = repository_rule(implementation = _conda_env_impl)
