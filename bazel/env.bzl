@@ -4,6 +4,7 @@
 _LIBRARIES = {
     "absl": (["absl"], [
         "absl_check",
+        "absl_cord",
         "absl_flat_hash_map",
         "absl_flat_hash_set",
         "absl_statusor",
@@ -15,8 +16,9 @@ _LIBRARIES = {
     "gtest": (["gtest", "gmock"], ["gmock"], []),
     "gtest_main": ([], ["gmock_main"], [":gtest"]),
     "json": (["nlohmann"], [], []),
-    "protobuf": (["google", "utf8_range.h", "utf8_validity.h"], ["protobuf"], [":absl"]),
+    "protobuf": (["google"], ["protobuf"], [":utf8"]),
     "spdlog": (["spdlog", "fmt"], ["spdlog"], []),
+    "utf8": (["utf8_range.h", "utf8_validity.h"], ["utf8_range"], [":absl"]),
     "xxhash": (["xxhash.h"], ["libxxhash"], []),
 }
 

@@ -92,7 +92,9 @@ struct alignas(64) Completion {
   // The launch's sequence number, stored after everything else.
   std::atomic<uint64_t> sequence;
   Outcome outcome;
-  std::array<std::byte, 64> reserved;
+  uint64_t limit_size;  // These two only with LIMIT_EXCEEDED.
+  uint64_t limit;
+  std::array<std::byte, 48> reserved;
   std::array<char, 384> message;  // UTF-8, cut to fit, not terminated.
 };
 

@@ -1,0 +1,66 @@
+load("//bazel:cc.bzl", "stfd_library", "stfd_test")
+
+package(default_visibility = [
+    "//bench:__subpackages__",
+    "//daemon:__subpackages__",
+])
+
+stfd_library(
+    name = "base",
+    srcs = [
+        "digest.cc",
+        "errors.cc",
+        "text.cc",
+    ],
+    hdrs = [
+        "clock.h",
+        "digest.h",
+        "errors.h",
+        "lru_map.h",
+        "text.h",
+        "version.h",
+    ],
+    deps = [
+        "@env//:absl",
+        "@env//:utf8",
+        "@env//:xxhash",
+    ],
+)
+
+stfd_library(
+    name = "worker_pool",
+    srcs = ["worker_pool.cc"],
+    hdrs = ["worker_pool.h"],
+    linkopts = ["-pthread"],
+    deps = ["@env//:absl"],
+)
+
+stfd_library(
+    name = "subprocess",
+    srcs = ["subprocess.cc"],
+    hdrs = ["subprocess.h"],
+    deps = [
+        ":base",
+        "//posix",
+    ],
+)
+
+stfd_library(
+    name = "testing",
+    testonly = True,
+    hdrs = ["testing.h"],
+    deps = [
+        ":base",
+        "@env//:gtest",
+    ],
+)
+
+stfd_test(
+    name = "base_test",
+    srcs = ["base_test.cc"],
+    deps = [
+        ":base",
+        ":subprocess",
+        ":testing",
+    ],
+)

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <list>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+
+namespace stfd {
+
+// A map that forgets its least recently used entries once their total cost passes a limit.
+template <typename Key, typename Value>
+class LruMap {
+ public:
+  explicit LruMap(size_t max_cost) : max_cost_(max_cost) {}
+
+  // Counts as a use. Null if absent.
+  Value* Find(const Key& key) {
+    const auto found = index_.find(key);
+    if (found == index_.end()) return nullptr;
+    order_.splice(order_.end(), order_, found->second);
+    return &found->second->value;
+  }
+
+  void Put(const Key& key, Value value, size_t cost = 1) {
+    Erase(key);
+    if (cost > max_cost_) return;
+    index_[key] = order_.insert(order_.end(), Entry{key, std::move(value), cost});
+    cost_ += cost;
+    while (cost_ > max_cost_) Erase(order_.front().key);
+  }
+
+  void Erase(const Key& key) {
+    const auto found = index_.extract(key);
+    if (found.empty()) return;
+    cost_ -= found.mapped()->cost;
+    order_.erase(found.mapped());
+  }
+
+ private:
+  struct Entry {
+    Key key;
+    Value value;
+    size_t cost;
+  };
+
+  size_t max_cost_;
+  size_t cost_ = 0;
+  std::list<Entry> order_;  // Least recently used first.
+  absl::flat_hash_map<Key, typename std::list<Entry>::iterator> index_;
+};
+
+}  // namespace stfd

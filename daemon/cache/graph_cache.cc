@@ -1,0 +1,176 @@
+#include "daemon/cache/graph_cache.h"
+
+#include <algorithm>
+
+namespace stfd {
+
+GraphCache::Decision GraphCache::Acquire(const Request& request) {
+  if (request.policy == CachePolicy::kNever || budget_bytes_ == 0) {
+    return {.reason = CacheReason::kPolicy};
+  }
+  const auto found = entries_.find(request.key.get());
+  if (found == entries_.end()) return Miss(nullptr, request);
+  Entry& entry = *found->second;
+  entry.pinned |= request.policy == CachePolicy::kPin;
+  Instance* instance = Choose(entry, request);
+  if (instance == nullptr) return Miss(&entry, request);
+  Promote(*instance);
+  Lend(*instance, request);
+  return {.action = Action::kReuse, .instance = instance};
+}
+
+GraphCache::Instance* GraphCache::Choose(const Entry& entry, const Request& request) {
+  Instance* best = nullptr;
+  int best_fit = -1;
+  for (Instance* instance : entry.instances) {
+    const bool own = instance->client_ == request.client;
+    if (instance->launches_ > 0 && !(own && instance->queue_ == request.queue)) continue;
+    const int fit = own ? 1 + static_cast<int>(instance->bindings_ == request.bindings) : 0;
+    if (fit > best_fit) std::tie(best, best_fit) = std::pair(instance, fit);
+  }
+  return best;
+}
+
+void GraphCache::Lend(Instance& instance, const Request& request) {
+  ++instance.launches_;
+  instance.client_ = request.client;
+  instance.bindings_ = request.bindings;
+  instance.queue_ = request.queue;
+}
+
+GraphCache::Decision GraphCache::Miss(Entry* entry, const Request& request) {
+  const uint64_t bytes = request.footprint();
+  if (bytes > budget_bytes_) return {.reason = CacheReason::kTooLarge};
+  const Ghost* ghost = entry == nullptr ? ghosts_.Find(request.key->hash) : nullptr;
+  const CacheReason reason = entry != nullptr   ? CacheReason::kAllBusy
+                             : ghost != nullptr ? ghost->fate
+                                                : CacheReason::kFirstSeen;
+  if (live_bytes_ + dying_bytes_ + bytes <= budget_bytes_) {
+    const bool was_pinned = ghost != nullptr && ghost->pinned;
+    Instance& instance = Insert(entry, request, bytes);
+    instance.entry_->pinned |= was_pinned || request.policy == CachePolicy::kPin;
+    return {.action = Action::kBuild, .reason = reason, .instance = &instance};
+  }
+  if (request.patience == Patience::kOnlyIfRoom) return {.action = Action::kWait};
+
+  const bool admit = request.policy == CachePolicy::kAuto
+                         ? reason != CacheReason::kFirstSeen && request.patience == Patience::kAlways
+                         : request.patience != Patience::kNone;
+  if (admit) {
+    const uint64_t excess = std::max(live_bytes_ + bytes, budget_bytes_) - budget_bytes_;
+    const std::vector<Instance*> victims = Victims(excess, /*even_pinned=*/false);
+    uint64_t freed = 0;
+    for (const Instance* victim : victims) freed += victim->bytes_;
+    if (freed >= excess) {
+      Evict(victims);
+      return {.action = Action::kWait, .evictions = static_cast<uint32_t>(victims.size())};
+    }
+  }
+  if (entry != nullptr) return {.reason = reason};
+  if (ghost == nullptr) ghosts_.Put(request.key->hash, {CacheReason::kNotAdmitted});
+  return {.reason = CacheReason::kNotAdmitted};
+}
+
+GraphCache::Instance& GraphCache::Insert(Entry* entry, const Request& request, uint64_t bytes) {
+  if (entry == nullptr) {
+    ghosts_.Erase(request.key->hash);
+    entry = (entries_[request.key.get()] = std::make_unique<Entry>(request.key)).get();
+  }
+  Instance& instance = probation_.emplace_back();
+  instance.entry_ = entry;
+  instance.list_ = &probation_;
+  instance.position_ = std::prev(probation_.end());
+  instance.bytes_ = bytes;
+  entry->instances.push_back(&instance);
+  live_bytes_ += bytes;
+  Lend(instance, request);
+  return instance;
+}
+
+void GraphCache::Release(Instance& instance) {
+  --instance.launches_;
+  if (instance.entry_ == nullptr) return DestroyIfUnused(instance);
+  Shrink();
+}
+
+void GraphCache::Drop(Instance& instance, CacheReason reason) {
+  Entry& entry = *std::exchange(instance.entry_, nullptr);
+  std::erase(entry.instances, &instance);
+  if (entry.instances.empty()) {
+    ghosts_.Put(entry.key->hash, {reason, entry.pinned});
+    entries_.erase(entries_.find(entry.key.get()));
+  }
+  MoveTo(dropped_, instance);
+  live_bytes_ -= instance.bytes_;
+  dying_bytes_ += instance.bytes_;
+  DestroyIfUnused(instance);
+}
+
+void GraphCache::DestroyIfUnused(Instance& instance) {
+  if (instance.launches_ > 0) return;
+  destroy_(std::move(instance.graph), instance.bytes_);
+  dropped_.erase(instance.position_);
+}
+
+void GraphCache::Destroyed(uint64_t bytes) { dying_bytes_ -= bytes; }
+
+void GraphCache::SetBudget(uint64_t budget_bytes) {
+  budget_bytes_ = budget_bytes;
+  Shrink();
+}
+
+void GraphCache::Shrink() {
+  for (const bool even_pinned : {false, true}) {
+    if (live_bytes_ <= budget_bytes_) return;
+    Evict(Victims(live_bytes_ - budget_bytes_, even_pinned));
+  }
+}
+
+void GraphCache::MoveTo(std::list<Instance>& list, Instance& instance) {
+  if (instance.list_ == &proven_) proven_bytes_ -= instance.bytes_;
+  list.splice(list.end(), *instance.list_, instance.position_);
+  instance.list_ = &list;
+  if (instance.list_ == &proven_) proven_bytes_ += instance.bytes_;
+}
+
+void GraphCache::Promote(Instance& instance) {
+  MoveTo(proven_, instance);
+  // A fifth is kept for newcomers, or what was hot once would stay for ever.
+  while (proven_bytes_ > budget_bytes_ - budget_bytes_ / 5 && proven_.size() > 1) {
+    MoveTo(probation_, proven_.front());
+  }
+}
+
+// Idle instances that add up to `bytes`, or all of them if they fall short.
+std::vector<GraphCache::Instance*> GraphCache::Victims(uint64_t bytes, bool even_pinned) {
+  std::vector<Instance*> victims;
+  uint64_t found = 0;
+  for (std::list<Instance>* list : {&probation_, &proven_}) {
+    for (Instance& instance : *list) {
+      if (found >= bytes) return victims;
+      const bool pinned = instance.entry_->pinned && instance.entry_->instances[0] == &instance;
+      if (instance.launches_ > 0 || (pinned && !even_pinned)) continue;
+      victims.push_back(&instance);
+      found += instance.bytes_;
+    }
+  }
+  return victims;
+}
+
+void GraphCache::Evict(const std::vector<Instance*>& victims) {
+  for (Instance* victim : victims) Drop(*victim, CacheReason::kEvicted);
+  evictions_ += victims.size();
+}
+
+GraphCache::Usage GraphCache::usage() const {
+  const auto pinned =
+      std::ranges::count_if(entries_, [](const auto& entry) { return entry.second->pinned; });
+  return {.entries = entries_.size(),
+          .pinned_entries = static_cast<uint64_t>(pinned),
+          .executables = probation_.size() + proven_.size(),
+          .bytes = live_bytes_ + dying_bytes_,
+          .budget_bytes = budget_bytes_,
+          .evictions = evictions_};
+}
+
+}  // namespace stfd

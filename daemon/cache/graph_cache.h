@@ -1,0 +1,149 @@
+// Decides which executables exist and who uses them. It builds and destroys none itself.
+// Only the engine's thread uses it.
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/any_invocable.h"
+#include "absl/functional/function_ref.h"
+#include "daemon/base/lru_map.h"
+#include "daemon/ir/plan.h"
+#include "daemon/ir/report.h"
+
+namespace stfd {
+
+// What the engine keeps in the cache.
+class CachedGraph {
+ public:
+  virtual ~CachedGraph() = default;
+};
+
+class GraphCache {
+  struct Entry;
+
+ public:
+  // The cache's record of one executable.
+  class Instance {
+   public:
+    std::unique_ptr<CachedGraph> graph;  // Null until whoever was told to build it has.
+
+   private:
+    friend GraphCache;
+    Entry* entry_ = nullptr;  // Null once dropped.
+    std::list<Instance>* list_ = nullptr;
+    std::list<Instance>::iterator position_;
+    uint64_t bytes_ = 0;
+    uint32_t launches_ = 0;  // Unfinished ones.
+    // Of its latest launch.
+    uint64_t client_ = 0;
+    const void* bindings_ = nullptr;
+    const void* queue_ = nullptr;
+  };
+
+  // Evicted bytes count until they are destroyed, so room can only be had by waiting for that.
+  enum class Patience : uint8_t {
+    kOnlyIfRoom,  // With no room the answer is kWait, and nothing is evicted or remembered.
+    kNone,
+    kIfPolicyInsists,
+    kAlways,
+  };
+
+  struct Request {
+    const std::shared_ptr<const PlanKey>& key;
+    absl::FunctionRef<uint64_t()> footprint;  // Asked only on a miss.
+    CachePolicy policy = CachePolicy::kAuto;
+    uint64_t client = 0;
+    const void* bindings = nullptr;  // Equal for launches that are likely to need no patch.
+    const void* queue = nullptr;     // An executable may be queued again behind itself.
+    Patience patience = Patience::kAlways;
+  };
+
+  enum class Action : uint8_t { kReuse, kBuild, kBypass, kWait };
+
+  struct Decision {
+    Action action = Action::kBypass;
+    CacheReason reason = CacheReason::kNone;
+    Instance* instance = nullptr;  // With kReuse and kBuild. To be given to Release.
+    uint32_t evictions = 0;
+  };
+
+  struct Usage {
+    uint64_t entries = 0;
+    uint64_t pinned_entries = 0;
+    uint64_t executables = 0;
+    uint64_t bytes = 0;
+    uint64_t budget_bytes = 0;
+    uint64_t evictions = 0;
+  };
+
+  // Takes a graph that no launch uses, and calls Destroyed(bytes) later, when it is gone.
+  using Destroy = absl::AnyInvocable<void(std::unique_ptr<CachedGraph>, uint64_t bytes)>;
+
+  GraphCache(uint64_t budget_bytes, Destroy destroy)
+      : budget_bytes_(budget_bytes), destroy_(std::move(destroy)) {}
+
+  // After kWait, ask again once something has been destroyed.
+  Decision Acquire(const Request& request);
+  void Release(Instance& instance);
+
+  // For an acquired instance that could not be built or patched. It still needs its Release.
+  void Drop(Instance& instance, CacheReason reason);
+
+  void Destroyed(uint64_t bytes);
+  bool HasDying() const { return dying_bytes_ > 0; }
+  void SetBudget(uint64_t budget_bytes);
+  Usage usage() const;
+
+ private:
+  struct Entry {
+    std::shared_ptr<const PlanKey> key;
+    std::vector<Instance*> instances;
+    bool pinned = false;  // Its first instance is then not evicted.
+  };
+
+  // What is remembered of a key that has no entry.
+  struct Ghost {
+    CacheReason fate;
+    bool pinned = false;
+  };
+
+  struct KeyHash {
+    size_t operator()(const PlanKey* key) const { return key->hash; }
+  };
+  struct KeyEqual {
+    bool operator()(const PlanKey* a, const PlanKey* b) const { return a == b || *a == *b; }
+  };
+
+  static Instance* Choose(const Entry& entry, const Request& request);
+  static void Lend(Instance& instance, const Request& request);
+  Decision Miss(Entry* entry, const Request& request);
+  Instance& Insert(Entry* entry, const Request& request, uint64_t bytes);
+  void MoveTo(std::list<Instance>& list, Instance& instance);
+  void Promote(Instance& instance);
+  std::vector<Instance*> Victims(uint64_t bytes, bool even_pinned);
+  void Evict(const std::vector<Instance*>& victims);
+  void Shrink();
+  void DestroyIfUnused(Instance& instance);
+
+  uint64_t budget_bytes_;
+  Destroy destroy_;
+  absl::flat_hash_map<const PlanKey*, std::unique_ptr<Entry>, KeyHash, KeyEqual> entries_;
+  LruMap<uint64_t, Ghost> ghosts_{16384};
+
+  // Least recently used first. What was never reused goes first, so a scan evicts only itself.
+  std::list<Instance> probation_;
+  std::list<Instance> proven_;
+  std::list<Instance> dropped_;  // Still running.
+
+  uint64_t live_bytes_ = 0;
+  uint64_t proven_bytes_ = 0;
+  uint64_t dying_bytes_ = 0;
+  uint64_t evictions_ = 0;
+};
+
+}  // namespace stfd

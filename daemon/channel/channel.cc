@@ -1,0 +1,116 @@
+#include "daemon/channel/channel.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "absl/log/check.h"
+#include "posix/socket.h"
+
+namespace stfd {
+namespace {
+
+struct Header {
+  uint32_t bytes;
+  uint32_t has_fds;
+};
+
+constexpr size_t kPieceBytes = 256 << 10;
+
+}  // namespace
+
+Channel::Channel(posix::UniqueFd socket)
+    : socket_(std::move(socket)), scratch_(kPieceBytes), sender_([this] { SendBacklog(); }) {}
+
+Channel::~Channel() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  Shutdown();
+  changed_.notify_all();
+  sender_.join();
+}
+
+void Channel::Shutdown() { shutdown(fd(), SHUT_RDWR); }
+
+void Channel::Send(const google::protobuf::MessageLite& message, std::vector<posix::UniqueFd> fds) {
+  Frame frame{.bytes = std::string(sizeof(Header), '\0'), .fds = std::move(fds)};
+  message.AppendToString(&frame.bytes);
+  const Header header{static_cast<uint32_t>(frame.bytes.size() - sizeof(Header)), frame.fds.empty() ? 0U : 1U};
+  std::memcpy(frame.bytes.data(), &header, sizeof(header));
+
+  const std::scoped_lock lock(mutex_);
+  if (backlog_.empty() && TrySend(frame)) return;
+  backlog_.push_back(std::move(frame));
+  changed_.notify_all();
+}
+
+bool Channel::TrySend(Frame& frame) {
+  const ssize_t sent = posix::Send(fd(), std::as_bytes(std::span(frame.bytes).subspan(frame.sent)), frame.fds, MSG_DONTWAIT);
+  if (sent < 0) {
+    if (errno == EAGAIN) return false;
+    // With a frame missing, the rest would be misread or never answered.
+    Shutdown();
+    return true;
+  }
+  frame.fds.clear();
+  frame.sent += sent;
+  return frame.sent == frame.bytes.size();
+}
+
+void Channel::SendBacklog() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [this] { return stopping_ || !backlog_.empty(); });
+    if (stopping_) return;
+    // Others only append, which leaves the front where it is.
+    Frame& frame = backlog_.front();
+    lock.unlock();
+    for (pollfd writable{fd(), POLLOUT}; !TrySend(frame);) poll(&writable, 1, -1);
+    lock.lock();
+    backlog_.pop_front();
+    changed_.notify_all();
+  }
+}
+
+void Channel::Flush() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return backlog_.empty(); });
+}
+
+Channel::Result Channel::Receive(google::protobuf::MessageLite& message, std::vector<posix::UniqueFd>& fds) {
+  if (TakeMessage(message, fds)) return Result::kMessage;
+  input_.erase(0, std::exchange(consumed_, 0));
+  if (input_.empty() && input_.capacity() > 16 * kPieceBytes) input_.shrink_to_fit();
+
+  posix::Received received = posix::Receive(fd(), scratch_, MSG_DONTWAIT);
+  if (received.bytes <= 0) return received.bytes < 0 && errno == EAGAIN ? Result::kNothing : Result::kClosed;
+  // The kernel never joins two sends that carry descriptors, so each group is one frame's.
+  if (!received.fds.empty() || received.fds_lost) input_fds_.push_back(std::move(received.fds));
+  input_.append(reinterpret_cast<const char*>(scratch_.data()), received.bytes);
+  return TakeMessage(message, fds) ? Result::kMessage : Result::kPartial;
+}
+
+bool Channel::TakeMessage(google::protobuf::MessageLite& message, std::vector<posix::UniqueFd>& fds) {
+  Header header{};
+  const size_t available = input_.size() - consumed_;
+  if (available < sizeof(header)) return false;
+  std::memcpy(&header, input_.data() + consumed_, sizeof(header));
+  if (available < sizeof(header) + header.bytes) {
+    input_.reserve(consumed_ + sizeof(header) + header.bytes + kPieceBytes);
+    return false;
+  }
+  CHECK(message.ParseFromString(std::string_view(input_).substr(consumed_ + sizeof(header), header.bytes)));
+  consumed_ += sizeof(header) + header.bytes;
+  fds.clear();
+  if (header.has_fds != 0) {
+    fds = std::move(input_fds_.front());
+    input_fds_.pop_front();
+  }
+  return true;
+}
+
+}  // namespace stfd

@@ -1,0 +1,177 @@
+#include "daemon/channel/ring_server.h"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "daemon/base/errors.h"
+#include "daemon/base/text.h"
+#include "daemon/ir/limits.h"
+#include "posix/futex.h"
+
+namespace stfd {
+namespace {
+
+// Reads padded pieces off a record. Past the end it yields zeros, and remembers that.
+class Cursor {
+ public:
+  explicit Cursor(std::string_view bytes) : left_(bytes) {}
+
+  std::string_view Bytes(size_t count) {
+    if (ring::Padded(count) > left_.size()) {
+      overran_ = true;
+      return {};
+    }
+    const std::string_view piece = left_.substr(0, count);
+    left_.remove_prefix(ring::Padded(count));
+    return piece;
+  }
+
+  template <typename T>
+  T Read() {
+    T value{};
+    Bytes(sizeof(T)).copy(reinterpret_cast<char*>(&value), sizeof(T));
+    return value;
+  }
+
+  bool overran() const { return overran_; }
+
+ private:
+  std::string_view left_;
+  bool overran_ = false;
+};
+
+absl::Status DecodeBinding(Cursor& cursor, Binding& binding) {
+  const auto record = cursor.Read<ring::BindingRecord>();
+  binding.slot = record.slot;
+  switch (record.kind) {
+    case ring::BindingKind::kView: {
+      RETURN_IF_ERROR(CheckLimit("axes", record.count, limits::kRank));
+      ViewSpec view{cursor.Read<uint64_t>(), cursor.Read<uint64_t>(), {DataTypeFrom(record.type), static_cast<uint8_t>(record.count)}};
+      for (Extents* values : {&view.geometry.shape, &view.geometry.strides}) {
+        for (int axis = 0; axis < record.count; ++axis) (*values)[axis] = cursor.Read<int64_t>();
+      }
+      binding.value = view;
+      break;
+    }
+    case ring::BindingKind::kReal:
+      binding.value = Scalar(cursor.Read<double>());
+      break;
+    case ring::BindingKind::kInteger:
+      binding.value = Scalar(cursor.Read<int64_t>());
+      break;
+    case ring::BindingKind::kUnsigned:
+      binding.value = Scalar(cursor.Read<uint64_t>());
+      break;
+    case ring::BindingKind::kRaw:
+      binding.value = Scalar(std::string(cursor.Bytes(record.count)));
+      break;
+    default:
+      if (!cursor.overran()) return Invalid("there is no kind of binding ", static_cast<int>(record.kind));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<RingServer>> RingServer::Create(std::vector<posix::UniqueFd>& for_client) {
+  posix::UniqueFd file = posix::CreateSealedMemfd("stfd-ring", sizeof(ring::Memory));
+  if (!file) return SystemError("creating the ring");
+  posix::Mapping mapping = posix::Mapping::Shared(file.get(), sizeof(ring::Memory));
+  if (!mapping) return SystemError("mapping the ring");
+  mapping.Populate();
+  posix::UniqueFd doorbell(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  posix::UniqueFd copy = doorbell.Duplicate();
+  if (!copy) return SystemError("creating the ring's doorbell");
+  for_client.push_back(std::move(file));
+  for_client.push_back(std::move(copy));
+  return std::make_unique<RingServer>(std::move(mapping), std::move(doorbell));
+}
+
+RingServer::RingServer(posix::Mapping mapping, posix::UniqueFd doorbell)
+    : mapping_(std::move(mapping)), doorbell_(std::move(doorbell)),
+      memory_(*reinterpret_cast<ring::Memory*>(mapping_.data())) {}
+
+void RingServer::CopyOut(void* to, size_t bytes) const {
+  const size_t at = head_ % ring::kRecordAreaBytes;
+  const size_t before_end = std::min(bytes, ring::kRecordAreaBytes - at);
+  std::memcpy(to, memory_.records.data() + at, before_end);
+  std::memcpy(static_cast<std::byte*>(to) + before_end, memory_.records.data(), bytes - before_end);
+}
+
+absl::StatusOr<const ring::LaunchRecord*> RingServer::PeekSlow() {
+  if (peeked_) return &header_;
+  const uint64_t unread = memory_.control.tail.load() - head_;
+  if (unread < sizeof(header_) || unread > ring::kRecordAreaBytes) {
+    return Invalid("the ring's tail is ", unread, " bytes past its head");
+  }
+  CopyOut(&header_, sizeof(header_));
+  if (header_.bytes < sizeof(header_) || header_.bytes > std::min<uint64_t>(unread, ring::kMaxRecordBytes) ||
+      header_.bytes % ring::kRecordAlignment != 0) {
+    return Invalid("a record in the ring claims to have ", header_.bytes, " bytes");
+  }
+  if (header_.completion >= ring::kCompletions) {
+    return Invalid("a record in the ring names completion ", header_.completion);
+  }
+  record_.resize(header_.bytes);
+  CopyOut(record_.data(), record_.size());
+  head_ += header_.bytes;
+  memory_.control.head.store(head_, std::memory_order_release);
+  peeked_ = true;
+  return &header_;
+}
+
+absl::Status RingServer::Decode(std::string_view& file, std::vector<Binding>& bindings) const {
+  if (header_.kind != ring::kLaunchRecord || header_.header_bytes != sizeof(header_)) {
+    return Fail(ErrorKind::kUnsupported, "a record of kind ", header_.kind, " with a header of ",
+                header_.header_bytes, " bytes is not known");
+  }
+  Cursor cursor({record_.data(), record_.size()});
+  cursor.Bytes(sizeof(header_));
+  file = cursor.Bytes(header_.file_bytes);
+  for (uint32_t i = 0; i < header_.bindings && !cursor.overran(); ++i) {
+    RETURN_IF_ERROR(DecodeBinding(cursor, bindings.emplace_back()));
+  }
+  return cursor.overran() ? Invalid("the record ends before its contents do") : absl::OkStatus();
+}
+
+void RingServer::Complete(uint16_t index, uint64_t sequence, const absl::Status& status, const Report& report) {
+  ring::Completion& completion = memory_.completions[index];
+  ring::Outcome outcome{.outcome = static_cast<uint8_t>(report.outcome),
+                        .reason = static_cast<uint8_t>(report.reason),
+                        .nodes = report.nodes,
+                        .edges = report.edges,
+                        .nodes_patched = report.nodes_patched,
+                        .queued_ns = Nanoseconds(report.queued),
+                        .building_ns = Nanoseconds(report.building),
+                        .running_ns = Nanoseconds(report.running)};
+  if (!status.ok()) {
+    const std::string message = ValidUtf8(status.message(), completion.message.size());
+    outcome.error = static_cast<uint16_t>(KindOf(status));
+    outcome.message_bytes = message.copy(completion.message.data(), message.size());
+    if (const auto task = NumberOf(status, Detail::kTask)) outcome.error_task = *task + 1;
+    if (const auto limit = NumberOf(status, Detail::kLimit)) {
+      completion.limit = *limit;
+      completion.limit_size = NumberOf(status, Detail::kLimitSize).value_or(0);
+    }
+  }
+  completion.outcome = outcome;
+  completion.sequence.store(sequence, std::memory_order_release);
+
+  ring::Control& control = memory_.control;
+  if (!status.ok()) ++control.failures;
+  ++control.completions;
+  if (control.sleepers.load() != 0) posix::FutexWakeAll(control.completions);
+}
+
+bool RingServer::StreamReady(uint32_t pair, uint32_t value) const {
+  return ring::Reached(memory_.streams[pair].ready.load(std::memory_order_acquire), value);
+}
+
+void RingServer::ReleaseStream(uint32_t pair, uint32_t value) {
+  std::atomic<uint32_t>& done = memory_.streams[pair].done;
+  if (!ring::Reached(done.load(), value)) done.store(value);
+}
+
+}  // namespace stfd

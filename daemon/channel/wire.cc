@@ -1,0 +1,150 @@
+#include "daemon/channel/wire.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "daemon/base/errors.h"
+#include "daemon/base/text.h"
+#include "daemon/ir/limits.h"
+
+namespace stfd {
+namespace {
+
+template <typename Ours>
+constexpr bool Same(Ours ours, int theirs) {
+  return static_cast<int>(ours) == theirs;
+}
+static_assert(Same(ErrorKind::kInternal, v1::ErrorCode_MAX));
+static_assert(Same(DataType::kFloat64, v1::DataType_MAX));
+static_assert(Same(Access::kReadWrite, v1::AccessMode_MAX));
+static_assert(Same(Formula::kMax, v1::Operator_MAX));
+static_assert(Same(CachePolicy::kPin, v1::CachePolicy_MAX));
+static_assert(Same(CacheOutcome::kBypassed, v1::CacheOutcome_MAX));
+static_assert(Same(CacheReason::kNotAdmitted, v1::CacheReason_MAX));
+
+absl::StatusOr<ViewSpec> DecodeView(const v1::View& view) {
+  RETURN_IF_ERROR(CheckLimit("axes", view.shape_size(), limits::kRank));
+  if (!view.strides().empty() && view.strides_size() != view.shape_size()) {
+    return Invalid("the view has ", view.shape_size(), " axes but ", view.strides_size(), " strides");
+  }
+  ViewSpec spec{view.buffer(), view.offset_bytes(), {DataTypeFrom(view.type()), static_cast<uint8_t>(view.shape_size())}};
+  std::ranges::copy(view.shape(), spec.geometry.shape.begin());
+  std::ranges::copy(view.strides(), spec.geometry.strides.begin());
+  if (view.strides().empty()) spec.geometry.SetContiguousStrides();
+  return spec;
+}
+
+absl::StatusOr<decltype(Binding::value)> DecodeValue(const v1::Binding& binding) {
+  if (binding.has_view()) return DecodeView(binding.view());
+  const v1::Scalar& scalar = binding.scalar();
+  if (scalar.has_real()) return Scalar(scalar.real());
+  if (scalar.has_integer()) return Scalar(scalar.integer());
+  if (scalar.has_unsigned_integer()) return Scalar(scalar.unsigned_integer());
+  if (scalar.has_raw()) return Scalar(scalar.raw());
+  return Invalid("its binding has no value");
+}
+
+}  // namespace
+
+v1::Error ToProto(const absl::Status& error) {
+  constexpr size_t kMaxMessageBytes = 4 << 10;
+  constexpr size_t kMaxLogBytes = 64 << 10;
+  v1::Error result;
+  result.set_code(static_cast<v1::ErrorCode>(KindOf(error)));
+  result.set_message(ValidUtf8(error.message(), kMaxMessageBytes));
+  if (const auto task = NumberOf(error, Detail::kTask)) result.set_task(*task);
+  if (const auto log = DetailOf(error, Detail::kCompileLog)) result.set_compile_log(ValidUtf8(*log, kMaxLogBytes));
+  if (const auto what = DetailOf(error, Detail::kLimitWhat)) {
+    result.mutable_limit()->set_what(*what);
+    result.mutable_limit()->set_size(NumberOf(error, Detail::kLimitSize).value_or(0));
+    result.mutable_limit()->set_limit(NumberOf(error, Detail::kLimit).value_or(0));
+  }
+  if (const auto devices = DetailOf(error, Detail::kKnownDevices)) {
+    for (const std::string_view uuid : absl::StrSplit(*devices, ' ')) result.add_known_devices(uuid);
+  }
+  return result;
+}
+
+absl::Status FromProto(const v1::Error& error) {
+  absl::Status result = MakeError(static_cast<ErrorKind>(error.code()), error.message());
+  const auto add = [&](Detail detail, const absl::AlphaNum& value) {
+    result = WithDetail(std::move(result), detail, value.Piece());
+  };
+  if (error.has_task()) add(Detail::kTask, error.task());
+  if (!error.compile_log().empty()) add(Detail::kCompileLog, error.compile_log());
+  if (error.has_limit()) {
+    add(Detail::kLimitWhat, error.limit().what());
+    add(Detail::kLimitSize, error.limit().size());
+    add(Detail::kLimit, error.limit().limit());
+  }
+  if (!error.known_devices().empty()) add(Detail::kKnownDevices, absl::StrJoin(error.known_devices(), " "));
+  return result;
+}
+
+v1::LaunchReport ToProto(const Report& report) {
+  v1::LaunchReport result;
+  result.set_outcome(static_cast<v1::CacheOutcome>(report.outcome));
+  result.set_reason(static_cast<v1::CacheReason>(report.reason));
+  result.set_nodes(report.nodes);
+  result.set_edges(report.edges);
+  result.set_nodes_patched(report.nodes_patched);
+  result.set_queued_ns(Nanoseconds(report.queued));
+  result.set_building_ns(Nanoseconds(report.building));
+  result.set_running_ns(Nanoseconds(report.running));
+  return result;
+}
+
+absl::StatusOr<CachePolicy> DecodePolicy(int number) {
+  if (!v1::CachePolicy_IsValid(number)) return Invalid("there is no cache policy ", number);
+  return static_cast<CachePolicy>(number);
+}
+
+absl::StatusOr<std::vector<Binding>> DecodeBindings(
+    const Program& program, const google::protobuf::RepeatedPtrField<v1::Binding>& bindings) {
+  if (std::cmp_greater(bindings.size(), program.slots.size())) {
+    return Invalid("there are ", bindings.size(), " bindings for ", program.slots.size(), " slots");
+  }
+  std::vector<Binding> result;
+  result.reserve(bindings.size());
+  for (const v1::Binding& binding : bindings) {
+    uint32_t slot = binding.index();
+    if (binding.has_name()) {
+      const auto found = program.slot_by_name.find(binding.name());
+      if (found == program.slot_by_name.end()) return Invalid("the graph has no slot called ", Quoted(binding.name()));
+      slot = found->second;
+    } else if (!binding.has_index()) {
+      return Invalid("binding ", result.size(), " names no slot");
+    }
+    auto value = DecodeValue(binding);
+    if (!value.ok()) return InContext(program.DescribeSlot(slot), value.status());
+    result.push_back({slot, *std::move(value)});
+  }
+  return result;
+}
+
+absl::Status CheckLabels(const v1::Labels& labels) {
+  RETURN_IF_ERROR(CheckLimit("labels", labels.tasks().size(), limits::kTasks));
+  size_t longest = labels.graph().size();
+  for (const auto& [task, label] : labels.tasks()) longest = std::max(longest, label.size());
+  return CheckLimit("bytes in a label", longest, limits::kNameBytes);
+}
+
+absl::Status Labelled(const v1::Labels& labels, const absl::Status& error) {
+  std::vector<std::string> context;
+  if (!labels.graph().empty()) context.push_back("graph " + Quoted(labels.graph()));
+  if (const auto task = NumberOf(error, Detail::kTask)) {
+    const auto label = labels.tasks().find(*task);
+    context.push_back(absl::StrCat("task ", *task, label == labels.tasks().end() ? "" : " " + Quoted(label->second)));
+  }
+  return context.empty() ? error : InContext(absl::StrJoin(context, ", "), error);
+}
+
+absl::Status UnknownId(std::string_view what, uint64_t id, uint32_t epoch) {
+  if (const uint64_t made_in = id >> kSerialBits; made_in != 0 && made_in != epoch) {
+    return Fail(ErrorKind::kWrongEpoch, what, " ", id, " is from an earlier run of the daemon");
+  }
+  return Fail(ErrorKind::kNotFound, "this client has no ", what, " ", id, "; was it released?");
+}
+
+}  // namespace stfd

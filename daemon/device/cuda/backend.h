@@ -1,0 +1,10 @@
+#pragma once
+
+#include "daemon/device/device.h"
+
+namespace stfd {
+
+// Runs Plans as CUDA graphs on the first GPU that CUDA_VISIBLE_DEVICES shows.
+const Backend& CudaBackend();
+
+}  // namespace stfd

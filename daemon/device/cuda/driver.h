@@ -1,0 +1,116 @@
+// The CUDA driver, loaded at run time so that the daemon starts on machines without one.
+#pragma once
+
+#include <cuda.h>
+
+#include <string_view>
+
+#include "absl/status/status.h"
+
+#define STFD_DRIVER_FUNCTIONS(X) \
+  X(cuCtxSetCurrent) \
+  X(cuDeviceGet) \
+  X(cuDeviceGetAttribute) \
+  X(cuDeviceGetName) \
+  X(cuDeviceGetUuid) \
+  X(cuDevicePrimaryCtxRetain) \
+  X(cuDeviceTotalMem) \
+  X(cuDriverGetVersion) \
+  X(cuEventCreate) \
+  X(cuEventDestroy) \
+  X(cuEventRecord) \
+  X(cuFuncGetAttribute) \
+  X(cuFuncGetName) \
+  X(cuFuncGetParamInfo) \
+  X(cuFuncLoad) \
+  X(cuFuncSetAttribute) \
+  X(cuGetErrorName) \
+  X(cuGetErrorString) \
+  X(cuGraphAddKernelNode) \
+  X(cuGraphAddMemcpyNode) \
+  X(cuGraphAddMemsetNode) \
+  X(cuGraphCreate) \
+  X(cuGraphDestroy) \
+  X(cuGraphExecDestroy) \
+  X(cuGraphExecKernelNodeSetParams) \
+  X(cuGraphExecMemcpyNodeSetParams) \
+  X(cuGraphExecMemsetNodeSetParams) \
+  X(cuGraphInstantiateWithFlags) \
+  X(cuGraphKernelNodeSetAttribute) \
+  X(cuGraphLaunch) \
+  X(cuInit) \
+  X(cuIpcCloseMemHandle) \
+  X(cuIpcOpenMemHandle) \
+  X(cuLaunchKernelEx) \
+  X(cuLinkAddData) \
+  X(cuLinkComplete) \
+  X(cuLinkCreate) \
+  X(cuLinkDestroy) \
+  X(cuMemAddressFree) \
+  X(cuMemAddressReserve) \
+  X(cuMemCreate) \
+  X(cuMemFreeHost) \
+  X(cuMemGetAddressRange) \
+  X(cuMemGetAllocationPropertiesFromHandle) \
+  X(cuMemHostAlloc) \
+  X(cuMemHostRegister) \
+  X(cuMemHostUnregister) \
+  X(cuMemImportFromShareableHandle) \
+  X(cuMemMap) \
+  X(cuMemRelease) \
+  X(cuMemSetAccess) \
+  X(cuMemUnmap) \
+  X(cuMemcpyAsync) \
+  X(cuMemsetD16Async) \
+  X(cuMemsetD32Async) \
+  X(cuMemsetD8Async) \
+  X(cuModuleEnumerateFunctions) \
+  X(cuModuleGetFunctionCount) \
+  X(cuModuleLoadDataEx) \
+  X(cuModuleUnload) \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
+  X(cuOccupancyMaxActiveClusters) \
+  X(cuPointerGetAttribute) \
+  X(cuStreamCreate) \
+  X(cuStreamDestroy) \
+  X(cuStreamQuery) \
+  X(cuStreamSynchronize) \
+  X(cuStreamWaitEvent) \
+  X(cuStreamWriteValue64)
+
+namespace stfd::cuda {
+
+// cuda.h renames some functions by macro; the members and the symbols follow it.
+struct Driver {
+#define STFD_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
+  STFD_DRIVER_FUNCTIONS(STFD_DECLARE)
+#undef STFD_DECLARE
+};
+
+// Loads and initialises the driver, or says what is missing.
+absl::Status LoadDriver();
+
+// Valid once LoadDriver has succeeded.
+const Driver& Api();
+
+absl::Status ErrorFrom(CUresult result, std::string_view call);
+
+inline absl::Status ToStatus(CUresult result, std::string_view call) {
+  return result == CUDA_SUCCESS ? absl::OkStatus() : ErrorFrom(result, call);
+}
+
+// One device's primary context. Cheap to copy; it lasts as long as the process.
+struct Context {
+  CUdevice device = 0;
+  CUcontext handle = nullptr;
+
+  // Every entry point of the back end calls this first, because any thread may call it.
+  void MakeCurrent() const;
+  int Attribute(CUdevice_attribute attribute) const;
+  int ComputeCapability() const;
+};
+
+}  // namespace stfd::cuda
+
+// Calls the driver. The result is an absl::Status that names the call.
+#define CU(name, ...) ::stfd::cuda::ToStatus(::stfd::cuda::Api().name(__VA_ARGS__), #name)

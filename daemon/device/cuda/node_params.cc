@@ -1,0 +1,112 @@
+#include "daemon/device/cuda/node_params.h"
+
+#include "absl/strings/str_join.h"
+#include "daemon/base/errors.h"
+#include "daemon/device/cuda/module.h"
+
+namespace stfd::cuda {
+namespace {
+
+using Dim3 = std::array<uint32_t, 3>;
+
+std::string Text(const Dim3& size) { return absl::StrJoin(size, " x "); }
+
+// No factor passes 2^31, 2^16 and 2^16 by the time this is used.
+uint64_t Volume(const Dim3& size) { return uint64_t{size[0]} * size[1] * size[2]; }
+
+absl::Status CheckCluster(Context context, const Function& function, LaunchShape shape) {
+  if (function.required_cluster[0] != 0) {
+    if (shape.cluster[0] != 0 && shape.cluster != function.required_cluster) {
+      return Invalid("the kernel was compiled for clusters of ", Text(function.required_cluster),
+                     ", not ", Text(shape.cluster));
+    }
+    shape.cluster = function.required_cluster;
+  }
+  if (shape.cluster[0] == 0) return absl::OkStatus();
+  if (context.Attribute(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) == 0) {
+    return Fail(ErrorKind::kUnsupported, "this GPU has no clusters");
+  }
+  for (size_t axis = 0; axis < 3; ++axis) {
+    if (shape.grid[axis] % shape.cluster[axis] != 0) {
+      return Invalid("a grid of ", Text(shape.grid), " is not a multiple of its cluster, ", Text(shape.cluster));
+    }
+  }
+  int clusters = 0;
+  shape.cooperative = false;
+  if (!CU(cuOccupancyMaxActiveClusters, &clusters, function.handle, LaunchConfig(shape, nullptr).get()).ok() || clusters == 0) {
+    return Invalid("a cluster of ", Text(shape.cluster), " of these blocks does not fit on this GPU");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckCooperative(Context context, const Function& function, const LaunchShape& shape) {
+  int per_multiprocessor = 0;
+  RETURN_IF_ERROR(CU(cuOccupancyMaxActiveBlocksPerMultiprocessor, &per_multiprocessor, function.handle,
+                     static_cast<int>(Volume(shape.block)), shape.shared_bytes));
+  return CheckLimit("blocks in a cooperative launch", Volume(shape.grid),
+                    static_cast<uint64_t>(per_multiprocessor) * context.Attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+}
+
+}  // namespace
+
+LaunchConfig::LaunchConfig(const LaunchShape& shape, CUstream stream)
+    : config_{shape.grid[0], shape.grid[1], shape.grid[2], shape.block[0], shape.block[1], shape.block[2],
+              shape.shared_bytes, stream, attributes_.data(), 0} {
+  if (shape.cluster[0] != 0) {
+    CUlaunchAttribute& attribute = attributes_[config_.numAttrs++];
+    attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    attribute.value.clusterDim = {shape.cluster[0], shape.cluster[1], shape.cluster[2]};
+  }
+  if (shape.cooperative) {
+    CUlaunchAttribute& attribute = attributes_[config_.numAttrs++];
+    attribute.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+    attribute.value.cooperative = 1;
+  }
+}
+
+KernelParams::KernelParams(const KernelNode& node) {
+  auto* bytes = reinterpret_cast<std::byte*>(const_cast<uint64_t*>(node.arguments.data()));
+  for (const Kernel::Parameter& parameter : node.kernel->parameters) {
+    arguments_.push_back(bytes + parameter.offset);
+  }
+  const LaunchShape& shape = node.shape;
+  params_ = {FunctionOf(*node.kernel).handle, shape.grid[0], shape.grid[1], shape.grid[2],
+             shape.block[0], shape.block[1], shape.block[2], shape.shared_bytes, arguments_.data()};
+}
+
+CUDA_MEMCPY3D CopyParams(const CopyNode& node) {
+  const auto type = [](const Location& end) { return end.on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE; };
+  return {.srcMemoryType = type(node.from),
+          .srcHost = node.from.on_host ? reinterpret_cast<void*>(node.from.address) : nullptr,
+          .srcDevice = node.from.on_host ? 0 : node.from.address,
+          .dstMemoryType = type(node.to),
+          .dstHost = node.to.on_host ? reinterpret_cast<void*>(node.to.address) : nullptr,
+          .dstDevice = node.to.on_host ? 0 : node.to.address,
+          .WidthInBytes = node.bytes,
+          .Height = 1,
+          .Depth = 1};
+}
+
+CUDA_MEMSET_NODE_PARAMS FillParams(const FillNode& node) {
+  const uint32_t mask = ~0U >> (32 - 8 * node.element_bytes);
+  return {.dst = node.to.address, .value = node.value & mask, .elementSize = node.element_bytes, .width = node.count, .height = 1};
+}
+
+absl::Status CheckLaunch(Context context, const Kernel& kernel, const LaunchShape& shape) {
+  // The same on every GPU that CUDA 13 supports.
+  constexpr uint32_t kMaxGridHeight = 65535;
+  constexpr Dim3 kMaxBlock = {1024, 1024, 64};
+  const Function& function = FunctionOf(kernel);
+  RETURN_IF_ERROR(CheckLimit("blocks along y or z", std::max(shape.grid[1], shape.grid[2]), kMaxGridHeight));
+  for (size_t axis = 0; axis < 3; ++axis) {
+    if (shape.block[axis] == 0) return Invalid("a block of ", Text(shape.block), " has no threads");
+    RETURN_IF_ERROR(CheckLimit("threads along an axis of a block", shape.block[axis], kMaxBlock[axis]));
+  }
+  RETURN_IF_ERROR(CheckLimit("threads in a block of this kernel", Volume(shape.block), function.max_threads));
+  RETURN_IF_ERROR(CheckLimit("bytes of dynamic shared memory", shape.shared_bytes, function.max_shared_bytes));
+  context.MakeCurrent();
+  RETURN_IF_ERROR(CheckCluster(context, function, shape));
+  return shape.cooperative ? CheckCooperative(context, function, shape) : absl::OkStatus();
+}
+
+}  // namespace stfd::cuda

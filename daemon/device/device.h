@@ -1,0 +1,124 @@
+// The one interface between the engine and a back end.
+//
+// Calls marked FREEZES wait for every running kernel and block all other threads of the context
+// meanwhile. The engine makes them only through its maintenance queue.
+//
+// An error of kind kEngineLost means that the device is beyond use in this process.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "daemon/ir/node.h"
+
+namespace stfd {
+
+struct DeviceInfo {
+  std::string uuid;
+  std::string name;
+  uint64_t memory_bytes = 0;
+  uint32_t compute_capability = 0;
+};
+
+// A range of addresses that the device can use. Destroying it FREEZES if `freezes()`.
+class Memory {
+ public:
+  Memory(uint64_t address, uint64_t size, bool freezes)
+      : address_(address), size_(size), freezes_(freezes) {}
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
+  virtual ~Memory() = default;
+
+  uint64_t address() const { return address_; }
+  uint64_t size() const { return size_; }
+  bool freezes() const { return freezes_; }
+
+ private:
+  uint64_t address_;
+  uint64_t size_;
+  bool freezes_;
+};
+
+// Destroying it FREEZES.
+class Module {
+ public:
+  virtual ~Module() = default;
+  virtual std::span<const Kernel> kernels() const = 0;
+};
+
+// One instantiated graph, used by one thread at a time. Destroying it FREEZES.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  // Affects later launches only. After a refusal the executable must not be launched again.
+  virtual bool Patch(uint32_t index, const Node& node) = 0;
+};
+
+// Runs what it is given in order, beside other queues. One thread at a time adds to it.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+
+  virtual absl::Status Launch(Executable& executable) = 0;
+  // Runs nodes without building a graph. May block while the queue is full.
+  virtual absl::Status Issue(const Topology& topology, std::span<const Node> nodes) = 0;
+
+  // A number, counting from 1, that Reached() passes when all that came before has finished.
+  virtual absl::StatusOr<uint64_t> Mark() = 0;
+  // From any thread. Costs one load.
+  virtual uint64_t Reached() const = 0;
+  // Finds a fault, after which Reached() would stand still for ever. Costs a driver call.
+  virtual absl::Status CheckHealth() = 0;
+};
+
+// Thread-safe.
+class Device {
+ public:
+  static constexpr size_t kMaxQueues = 32;
+  static constexpr uint64_t kAllocationGranularity = 2 << 20;
+
+  virtual ~Device() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+
+  // `size` is a multiple of kAllocationGranularity. The contents are undefined.
+  virtual absl::StatusOr<std::unique_ptr<Memory>> Allocate(uint64_t size) = 0;
+  // Importing one allocation twice gives one address, which lasts until both are destroyed.
+  virtual absl::StatusOr<std::unique_ptr<Memory>> ImportIpc(std::string_view handle) = 0;
+  // Importing one allocation twice gives two addresses.
+  virtual absl::StatusOr<std::unique_ptr<Memory>> ImportVmm(int fd, uint64_t size) = 0;
+  // Lets the device use host memory at the address that it has here.
+  virtual absl::StatusOr<std::unique_ptr<Memory>> Pin(std::span<std::byte> host) = 0;
+
+  // These block until done, and wait for no queue.
+  virtual absl::Status Read(uint64_t address, std::span<char> into) = 0;
+  virtual absl::Status Write(uint64_t address, std::string_view bytes) = 0;
+  virtual absl::Status Zero(uint64_t address, uint64_t size) = 0;
+
+  // Turns PTX into an image that loads without being compiled.
+  virtual absl::StatusOr<std::string> Assemble(const std::string& ptx) = 0;
+  // FREEZES. The image has passed CheckImage, or is our compiler's.
+  virtual absl::StatusOr<std::unique_ptr<Module>> Load(const Digest& digest, const std::string& image) = 0;
+  virtual absl::Status CheckLaunch(const Kernel& kernel, const LaunchShape& shape) = 0;
+
+  virtual absl::StatusOr<std::unique_ptr<Executable>> Instantiate(const Topology& topology,
+                                                                  std::span<const Node> nodes) = 0;
+
+  // At most kMaxQueues. A back end that can, calls `progressed` whenever Reached() grows.
+  virtual absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(std::function<void()> progressed) = 0;
+};
+
+// What main() names. Describe makes no context.
+struct Backend {
+  std::string_view name;
+  absl::StatusOr<DeviceInfo> (*describe)();
+  absl::StatusOr<std::unique_ptr<Device>> (*open)();
+};
+
+}  // namespace stfd

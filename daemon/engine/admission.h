@@ -1,0 +1,46 @@
+// Turns requests into Commands: looks up their ids, and checks and resolves their bindings.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "daemon/channel/messages.pb.h"
+#include "daemon/engine/async.h"
+#include "daemon/engine/client.h"
+#include "daemon/engine/command.h"
+#include "daemon/engine/totals.h"
+
+namespace stfd {
+
+// A client's commands come here one at a time, so its buffers and prepared graphs stay put while
+// a coroutine is suspended. Arguments outlive the coroutines.
+class Admission {
+ public:
+  Admission(Device& device, EventLoop& loop, Library& library, Totals& totals)
+      : device_(device), loop_(loop), library_(library), totals_(totals) {}
+
+  void set_default_policy(CachePolicy policy) { default_policy_ = policy; }
+
+  // The record that the client's ring has just given up.
+  Async<absl::Status> FromRing(Command& command, ring::LaunchRecord record);
+  Async<absl::Status> FromChannel(Command& command, channel::Request& request);
+
+  // Also serves the Prepare request, which is no command.
+  Async<absl::StatusOr<std::unique_ptr<PreparedGraph>>> Prepare(Client& client, v1::Prepare& prepare,
+                                                                const channel::CompiledGraph& graph);
+
+ private:
+  Async<absl::Status> Launch(Command& command, v1::Launch& launch, const channel::CompiledGraph& submitted);
+  absl::Status SetOptions(Command& command, int policy, std::string_view file, uint32_t line);
+  Async<absl::Status> Bind(Command& command, PreparedGraph& graph, std::vector<Binding> bindings);
+
+  Device& device_;
+  EventLoop& loop_;
+  Library& library_;
+  Totals& totals_;
+  CachePolicy default_policy_ = CachePolicy::kAuto;
+};
+
+}  // namespace stfd

@@ -1,0 +1,280 @@
+#include "daemon/engine/engine.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "daemon/base/errors.h"
+#include "daemon/channel/channel.h"
+#include "daemon/channel/wire.h"
+#include "daemon/engine/requests.h"
+#include "daemon/engine/sequencer.h"
+#include "posix/futex.h"
+
+namespace stfd {
+namespace {
+
+using std::chrono::microseconds;
+using std::chrono::milliseconds;
+
+// Rings and the device are polled all the time; these need a system call or the driver's lock.
+constexpr Duration kChannelInterval = microseconds(10);
+constexpr Duration kHealthInterval = milliseconds(2);
+constexpr Duration kSnapshotInterval = milliseconds(500);
+
+// The engine's thread. It owns every client, the scheduler, the hazards and the cache.
+class Engine {
+ public:
+  Engine(Device& device, Channel& channel) : device_(device), channel_(channel) { loop_.Watch(channel.fd()); }
+
+  void Run() {
+    Instant last_work = Clock::now();
+    while (!Finished()) {
+      const Instant now = Clock::now();
+      if (Step(now)) {
+        last_work = now;
+        changed_ = true;
+      } else if (now - last_work < poll_time_) {
+        posix::CpuRelax();
+      } else if (Sleep(now - last_work)) {
+        last_work = Clock::now();
+        changed_ = true;
+      }
+    }
+  }
+
+ private:
+  bool Step(Instant now) {
+    bool worked = scheduler_.Poll();
+    for (const std::unique_ptr<Client>& client : clients_) {
+      worked |= sequencer_.Poll(*client);
+      worked |= scheduler_.PollStreams(*client);
+    }
+    worked |= loop_.ResumeReturned();
+    if (now >= next_channel_) worked |= PollChannel(now, worked);
+    if (closing_ > 0) worked |= RetireClients();
+    // Not straight after other work, which may have made launches ready.
+    if (maintenance_.pending() > 0) {
+      worked |= scheduler_.Poll();
+      maintenance_.Poll(now, launcher_.BusySince());
+    }
+    if (now >= next_health_) PollSlowly(now);
+    return worked;
+  }
+
+  bool PollChannel(Instant now, bool busy) {
+    if (stopping_) return false;
+    std::vector<posix::UniqueFd> fds;
+    switch (channel_.Receive(message_, fds)) {
+      case Channel::Result::kMessage:
+        Handle(std::move(fds));
+        return true;
+      case Channel::Result::kPartial:
+        return true;
+      case Channel::Result::kClosed:
+        Stop();
+        return true;
+      case Channel::Result::kNothing:
+        break;
+    }
+    next_channel_ = now + kChannelInterval;
+    // On a crowded machine, those whom we wait for may need this core.
+    if (!busy) sched_yield();
+    return false;
+  }
+
+  void PollSlowly(Instant now) {
+    next_health_ = now + kHealthInterval;
+    if (Maintenance::Stalled(now + kHealthInterval, launcher_.BusySince())) {
+      const absl::Status health = launcher_.CheckHealth();
+      if (!health.ok()) responder_.DieIfFatal(Fail(ErrorKind::kEngineLost, health.message()));
+    }
+    if (changed_ && now >= next_snapshot_) SendSnapshot(0);
+  }
+
+  // True if the last look found work.
+  bool Sleep(Duration idle) {
+    std::optional<Duration> timeout;
+    if (changed_) timeout = kSnapshotInterval;
+    // Neither a GPU nor a client's stream can wake us. Naps grow with the wait, and so add a
+    // small fraction to it.
+    if (launcher_.BusySince() || maintenance_.pending() > 0 ||
+        std::ranges::any_of(clients_, [](const auto& client) { return !client->held.empty(); })) {
+      timeout = std::clamp<Duration>(idle / 64, microseconds(20), milliseconds(2));
+    }
+    bool worked = false;
+    SetSleeping(true);
+    loop_.Sleep(timeout, [&] {
+      next_channel_ = {};
+      return (worked = Step(Clock::now())) || Finished();
+    });
+    SetSleeping(false);
+    next_channel_ = {};
+    return worked;
+  }
+
+  void SetSleeping(bool sleeping) {
+    for (const std::unique_ptr<Client>& client : clients_) {
+      if (client->ring != nullptr) client->ring->SetSleeping(sleeping);
+    }
+  }
+
+  void Handle(std::vector<posix::UniqueFd> fds) {
+    if (message_.has_settings()) return Configure(message_.settings());
+    if (message_.has_send_snapshot()) return SendSnapshot(message_.send_snapshot());
+    if (message_.has_open_client()) {
+      clients_.push_back(std::make_unique<Client>(message_.client(), epoch_, message_.open_client()));
+      by_id_.emplace(message_.client(), clients_.back().get());
+      return;
+    }
+    Client& client = *by_id_.at(message_.client());
+    if (message_.has_close_client()) return BeginClosing(client);
+    std::unique_ptr<channel::Request> request(message_.release_request());
+    if (request->original().has_command()) return client.forwarded.push_back(std::move(request));
+    requests_.Serve(client, std::move(request), std::move(fds));
+  }
+
+  void Configure(const channel::Settings& settings) {
+    epoch_ = settings.epoch();
+    poll_time_ = Duration(settings.poll_ns());
+    admission_.set_default_policy(static_cast<CachePolicy>(settings.cache_policy()));
+    launcher_.cache().SetBudget(settings.cache_bytes());
+  }
+
+  void BeginClosing(Client& client) {
+    if (!std::exchange(client.closing, true)) ++closing_;
+  }
+
+  // A closing client first waits for its running commands, and then for its buffers to be freed.
+  bool RetireClients() {
+    bool worked = false;
+    for (const std::unique_ptr<Client>& client : clients_) {
+      if (!client->closing || client->unfinished > 0) continue;
+      for (const Buffer& buffer : client->buffers.TakeAll()) Free(*client, buffer);
+      worked = true;
+    }
+    if (!worked) return false;
+    const auto gone = std::ranges::stable_partition(clients_, [](const auto& client) {
+      return !client->closing || client->unfinished > 0;
+    });
+    const std::vector<std::unique_ptr<Client>> retired(std::move_iterator(gone.begin()), std::move_iterator(gone.end()));
+    clients_.erase(gone.begin(), gone.end());
+    for (const std::unique_ptr<Client>& client : retired) Forget(*client);
+    return true;
+  }
+
+  void Forget(Client& client) {
+    memory_.DropSlabs(client.memory);
+    totals_.ClientLeft(client);
+    if (client.ring != nullptr) loop_.Unwatch(client.ring->doorbell());
+    by_id_.erase(client.id);
+    --closing_;
+    // The front may stop an engine that has no client, unless it knows of a pinned entry.
+    if (clients_.empty()) SendSnapshot(0);
+    channel::FromEngine message;
+    message.set_client(client.id);
+    message.set_client_closed(true);
+    channel_.Send(message);
+  }
+
+  Detached Free(Client& client, Buffer buffer) {
+    ++client.unfinished;
+    (co_await memory_.Free(client.memory, buffer)).IgnoreError();
+    --client.unfinished;
+  }
+
+  void SendSnapshot(uint64_t serial) {
+    channel::FromEngine message;
+    channel::Snapshot& snapshot = *message.mutable_snapshot();
+    snapshot.set_serial(serial);
+    totals_.Describe(device_.info().uuid, launcher_.cache().usage(), *snapshot.mutable_cache());
+    v1::EngineStatus& status = *snapshot.mutable_engine();
+    for (const std::unique_ptr<Client>& client : clients_) {
+      *snapshot.mutable_cache()->add_clients() = Totals::Describe(*client);
+      status.set_buffers(status.buffers() + client->buffers.size());
+    }
+    memory_.Describe(status);
+    status.set_modules(library_.modules());
+    status.set_maintenance_pending(maintenance_.pending());
+    channel_.Send(message);
+    changed_ = false;
+    next_snapshot_ = Clock::now() + kSnapshotInterval;
+  }
+
+  void Stop() {
+    stopping_ = true;
+    for (const std::unique_ptr<Client>& client : clients_) BeginClosing(*client);
+    launcher_.cache().SetBudget(0);
+  }
+
+  bool Finished() {
+    if (!stopping_ || !clients_.empty()) return false;
+    library_.ForgetPrograms();
+    return maintenance_.pending() == 0 && !loop_.HasJobsAway();
+  }
+
+  Device& device_;
+  Channel& channel_;
+  EventLoop loop_;
+  Responder responder_{channel_};
+  Totals totals_;
+  Maintenance maintenance_{loop_};
+  MemoryManager memory_{device_, loop_, maintenance_};
+  Library library_{device_, loop_, maintenance_};
+  Launcher launcher_{device_, loop_, maintenance_};
+  Scheduler scheduler_{device_, loop_, launcher_, memory_, responder_, totals_};
+  Admission admission_{device_, loop_, library_, totals_};
+  Sequencer sequencer_{admission_, scheduler_, responder_};
+  Requests requests_{loop_, memory_, library_, admission_, responder_};
+
+  std::vector<std::unique_ptr<Client>> clients_;
+  absl::flat_hash_map<uint64_t, Client*> by_id_;
+  size_t closing_ = 0;
+
+  channel::ToEngine message_;
+  uint32_t epoch_ = 0;
+  Duration poll_time_{};
+  bool stopping_ = false;
+  bool changed_ = false;  // Since the last snapshot.
+  Instant next_channel_;
+  Instant next_health_;
+  Instant next_snapshot_;
+};
+
+// The first message: the device, or why there is none.
+int Greet(Channel& channel, const absl::StatusOr<DeviceInfo>& info) {
+  channel::FromEngine message;
+  if (info.ok()) {
+    v1::Device& device = *message.mutable_ready();
+    device.set_uuid(info->uuid);
+    device.set_name(info->name);
+    device.set_memory_bytes(info->memory_bytes);
+    device.set_compute_capability(info->compute_capability);
+  } else {
+    *message.mutable_fatal() = ToProto(info.status());
+  }
+  channel.Send(message);
+  channel.Flush();
+  return info.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+}  // namespace
+
+int RunEngine(const Backend& backend, posix::UniqueFd socket) {
+  Channel channel(std::move(socket));
+  const absl::StatusOr<std::unique_ptr<Device>> device = backend.open();
+  if (!device.ok()) return Greet(channel, device.status());
+  Greet(channel, (*device)->info());
+  prctl(PR_SET_TIMERSLACK, 1000);  // The default would add 50 microseconds to every nap.
+  Engine(**device, channel).Run();
+  return EXIT_SUCCESS;
+}
+
+int RunProbe(const Backend& backend, posix::UniqueFd socket) {
+  Channel channel(std::move(socket));
+  return Greet(channel, backend.describe());
+}
+
+}  // namespace stfd

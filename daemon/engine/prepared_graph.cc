@@ -1,0 +1,136 @@
+#include "daemon/engine/prepared_graph.h"
+
+#include <algorithm>
+
+#include "daemon/base/errors.h"
+
+namespace stfd {
+
+PreparedGraph::PreparedGraph(std::shared_ptr<Planner> planner, v1::Labels labels)
+    : planner_(std::move(planner)), labels_(std::move(labels)),
+      scalars_(std::make_shared<std::vector<uint64_t>>(program().scalar_slots.size())),
+      stamps_(program().slots.size()) {}
+
+absl::StatusOr<std::unique_ptr<PreparedGraph>> PreparedGraph::Create(
+    std::shared_ptr<Planner> planner, v1::Labels labels, std::vector<Binding> defaults, const BufferTable& buffers) {
+  std::unique_ptr<PreparedGraph> graph(new PreparedGraph(std::move(planner), std::move(labels)));
+  const Program& program = graph->program();
+  ASSIGN_OR_RETURN(graph->scalars_, graph->ApplyScalars(defaults));
+  for (uint32_t slot = 0; slot < program.slots.size(); ++slot) {
+    if (program.slots[slot].kind == SlotKind::kScalar && graph->stamps_[slot] != graph->stamp_) {
+      graph->unbound_scalars_.push_back(slot);
+    }
+  }
+  for (const Binding& binding : defaults) {
+    const auto* view = std::get_if<ViewSpec>(&binding.value);
+    const absl::Status valid = view != nullptr ? buffers.Locate(*view).status()
+                                               : ConvertSize(std::get<Scalar>(binding.value)).status();
+    if (!valid.ok()) return InContext(program.DescribeSlot(binding.slot), valid);
+  }
+  graph->defaults_ = std::move(defaults);
+  return graph;
+}
+
+absl::Status PreparedGraph::Check(const Binding& binding) {
+  if (binding.slot >= stamps_.size()) return Invalid("the graph has only ", stamps_.size(), " slots");
+  if (std::exchange(stamps_[binding.slot], stamp_) == stamp_) return Invalid("it is bound twice");
+  const Slot& slot = program().slots[binding.slot];
+  const auto* view = std::get_if<ViewSpec>(&binding.value);
+  if (slot.kind != SlotKind::kData) {
+    if (slot.formula != Formula::kBound) return Invalid("it is computed, so it cannot be bound");
+    return view == nullptr ? absl::OkStatus() : Invalid("it takes a number, but was given an array");
+  }
+  if (view == nullptr) return Invalid("it takes an array, but was given a number");
+  if (view->geometry.type != slot.type || view->geometry.rank != slot.rank) {
+    return Invalid("it takes ", InfoOf(slot.type).name, " of rank ", slot.rank, ", but was given ",
+                   InfoOf(view->geometry.type).name, " of shape ", view->geometry.ShapeText());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Scalars> PreparedGraph::ApplyScalars(std::vector<Binding>& bindings) {
+  const auto is_scalar = [this](const Binding& binding) {
+    return program().slots[binding.slot].kind == SlotKind::kScalar;
+  };
+  ++stamp_;
+  std::shared_ptr<std::vector<uint64_t>> changed;
+  for (const Binding& binding : bindings) {
+    absl::Status valid = Check(binding);
+    if (valid.ok() && is_scalar(binding)) {
+      const Slot& slot = program().slots[binding.slot];
+      if (changed == nullptr) changed = std::make_shared<std::vector<uint64_t>>(*scalars_);
+      valid = ConvertScalar(std::get<Scalar>(binding.value), slot, std::span(*changed).subspan(slot.at, WordsFor(slot.bytes)));
+    }
+    if (!valid.ok()) return InContext(program().DescribeSlot(binding.slot), valid);
+  }
+  if (changed == nullptr) return scalars_;
+  std::erase_if(bindings, is_scalar);
+  return changed;
+}
+
+absl::StatusOr<Scalars> PreparedGraph::TakeScalars(std::vector<Binding>& bindings) {
+  absl::StatusOr<Scalars> scalars = ApplyScalars(bindings);
+  if (!scalars.ok()) return scalars;
+  for (const uint32_t slot : unbound_scalars_) {
+    if (stamps_[slot] != stamp_) return Invalid(program().DescribeSlot(slot), " is not bound");
+  }
+  return scalars;
+}
+
+std::vector<const ViewSpec*> PreparedGraph::ViewSpecs(const std::vector<Binding>& bindings) const {
+  std::vector<const ViewSpec*> specs(program().data_slots.size());
+  for (const std::vector<Binding>* list : {&defaults_, &bindings}) {
+    for (const Binding& binding : *list) {
+      if (const auto* view = std::get_if<ViewSpec>(&binding.value)) specs[program().slots[binding.slot].at] = view;
+    }
+  }
+  return specs;
+}
+
+std::shared_ptr<const Layout> PreparedGraph::Recall(const std::vector<Binding>& bindings, const BufferTable& buffers) {
+  const auto recent = std::ranges::find(recent_, bindings, &Recent::bindings);
+  if (recent == recent_.end()) return nullptr;
+  if (recent->removals != buffers.removals()) {
+    // Ids are never used again, so a buffer that is still there is still the same.
+    const auto exists = [&](const ViewSpec* view) { return buffers.Contains(view->buffer); };
+    if (!std::ranges::all_of(ViewSpecs(bindings), exists)) {
+      recent_.erase(recent);
+      return nullptr;
+    }
+    recent->removals = buffers.removals();
+  }
+  std::rotate(recent_.begin(), recent, recent + 1);
+  return recent_.front().layout;
+}
+
+absl::StatusOr<PreparedGraph::Placement> PreparedGraph::Place(const std::vector<Binding>& bindings,
+                                                              const BufferTable& buffers) const {
+  Placement placement;
+  placement.views.reserve(program().data_slots.size());
+  for (const ViewSpec* spec : ViewSpecs(bindings)) {
+    const uint32_t slot = program().data_slots[placement.views.size()];
+    if (spec == nullptr) return Invalid(program().DescribeSlot(slot), " is not bound");
+    const absl::StatusOr<View> view = buffers.Locate(*spec);
+    if (!view.ok()) return InContext(program().DescribeSlot(slot), view.status());
+    placement.views.push_back(*view);
+  }
+  placement.sizes.resize(program().size_slots.size());
+  for (const std::vector<Binding>* list : {&defaults_, &bindings}) {
+    for (const Binding& binding : *list) {
+      const auto* number = std::get_if<Scalar>(&binding.value);
+      if (number == nullptr) continue;
+      const absl::StatusOr<int64_t> size = ConvertSize(*number);
+      if (!size.ok()) return InContext(program().DescribeSlot(binding.slot), size.status());
+      placement.sizes[program().slots[binding.slot].at] = *size;
+    }
+  }
+  return placement;
+}
+
+void PreparedGraph::Remember(std::vector<Binding> bindings, std::shared_ptr<const Layout> layout, const BufferTable& buffers) {
+  constexpr size_t kKept = 4;  // Enough for double and triple buffering.
+  if (recent_.size() == kKept) recent_.pop_back();
+  recent_.insert(recent_.begin(), {std::move(bindings), std::move(layout), buffers.removals()});
+}
+
+}  // namespace stfd

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "daemon/engine/buffers.h"
+#include "daemon/ir/bindings.h"
+#include "daemon/stf/planner.h"
+#include "stfd/v1/graph.pb.h"
+
+namespace stfd {
+
+// The words of all scalar slots. Shared by the launches that change none.
+using Scalars = std::shared_ptr<const std::vector<uint64_t>>;
+
+// A program with one client's default bindings, and the Layouts of its latest launches.
+class PreparedGraph {
+ public:
+  // What Planner::Resolve takes.
+  struct Placement {
+    std::vector<View> views;
+    std::vector<std::optional<int64_t>> sizes;
+  };
+
+  static absl::StatusOr<std::unique_ptr<PreparedGraph>> Create(
+      std::shared_ptr<Planner> planner, v1::Labels labels, std::vector<Binding> defaults, const BufferTable& buffers);
+
+  const std::shared_ptr<Planner>& planner() const { return planner_; }
+  const Program& program() const { return planner_->program(); }
+  const v1::Labels& labels() const { return labels_; }
+
+  // Checks a launch's bindings against their slots, and takes those of scalars out of the list.
+  absl::StatusOr<Scalars> TakeScalars(std::vector<Binding>& bindings);
+
+  // These three take the list that is left.
+  std::shared_ptr<const Layout> Recall(const std::vector<Binding>& bindings, const BufferTable& buffers);
+  absl::StatusOr<Placement> Place(const std::vector<Binding>& bindings, const BufferTable& buffers) const;
+  void Remember(std::vector<Binding> bindings, std::shared_ptr<const Layout> layout, const BufferTable& buffers);
+
+ private:
+  struct Recent {
+    std::vector<Binding> bindings;
+    std::shared_ptr<const Layout> layout;
+    uint64_t removals = 0;  // BufferTable::removals() when all its buffers were last seen.
+  };
+
+  PreparedGraph(std::shared_ptr<Planner> planner, v1::Labels labels);
+
+  absl::StatusOr<Scalars> ApplyScalars(std::vector<Binding>& bindings);
+  absl::Status Check(const Binding& binding);
+  // By Slot::at; null if unbound.
+  std::vector<const ViewSpec*> ViewSpecs(const std::vector<Binding>& bindings) const;
+
+  std::shared_ptr<Planner> planner_;
+  v1::Labels labels_;
+  std::vector<Binding> defaults_;  // Of data and sizes.
+  Scalars scalars_;
+  std::vector<uint32_t> unbound_scalars_;
+  // A slot is in the list being checked if its stamp is the current one.
+  std::vector<uint64_t> stamps_;
+  uint64_t stamp_ = 0;
+  std::vector<Recent> recent_;  // Most recent first.
+};
+
+}  // namespace stfd

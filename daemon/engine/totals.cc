@@ -1,0 +1,71 @@
+#include "daemon/engine/totals.h"
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+#include "daemon/base/text.h"
+#include "daemon/ir/limits.h"
+
+namespace stfd {
+namespace {
+
+v1::CacheCounters ToProto(const Counters& counters) {
+  v1::CacheCounters result;
+  result.set_hits(counters.Count(CacheOutcome::kHit));
+  result.set_updates(counters.Count(CacheOutcome::kUpdated));
+  result.set_instantiations(counters.Count(CacheOutcome::kInstantiated));
+  result.set_bypasses(counters.Count(CacheOutcome::kBypassed));
+  result.set_evictions(counters.evictions);
+  result.set_nodes_patched(counters.nodes_patched);
+  result.set_building_ns(Nanoseconds(counters.building));
+  result.set_running_ns(Nanoseconds(counters.running));
+  result.set_saved_ns(Nanoseconds(counters.saved));
+  for (int reason = 1; reason < kCacheReasons; ++reason) {
+    if (counters.reasons[reason] == 0) continue;
+    const std::string name = absl::AsciiStrToLower(absl::StripPrefix(v1::CacheReason_Name(reason), "CACHE_REASON_"));
+    (*result.mutable_reasons())[name] = counters.reasons[reason];
+  }
+  return result;
+}
+
+}  // namespace
+
+void Totals::Count(const Command& command) {
+  for (Counters* counters : {&device_, &command.client->counters, command.call_site}) counters->Add(command.report);
+}
+
+void Totals::ClientLeft(const Client& client) {
+  if (departed_.size() == limits::kDepartedClients) departed_.pop_front();
+  departed_.push_back(Describe(client));
+}
+
+v1::ClientCacheStats Totals::Describe(const Client& client) {
+  v1::ClientCacheStats row;
+  row.set_client(client.id);
+  row.set_name(client.hello.client_name());
+  row.set_pid(client.hello.pid());
+  row.set_connected(!client.closing);
+  *row.mutable_counters() = ToProto(client.counters);
+  return row;
+}
+
+void Totals::Describe(const std::string& device, const GraphCache::Usage& usage, v1::GetCacheStatsResponse& stats) const {
+  v1::DeviceCacheStats& cache = *stats.add_devices();
+  cache.set_device(device);
+  *cache.mutable_counters() = ToProto(device_);
+  cache.mutable_counters()->set_evictions(usage.evictions);
+  cache.set_entries(usage.entries);
+  cache.set_pinned_entries(usage.pinned_entries);
+  cache.set_executables(usage.executables);
+  cache.set_bytes(usage.bytes);
+  cache.set_budget_bytes(usage.budget_bytes);
+  stats.mutable_clients()->Add(departed_.begin(), departed_.end());
+  for (const auto& [site, counters] : call_sites_.rows()) {
+    if (counters.outcomes == Counters().outcomes) continue;  // All of its launches were refused.
+    v1::CallSiteCacheStats& row = *stats.add_call_sites();
+    row.mutable_call_site()->set_file(ValidUtf8(site.first, limits::kNameBytes));
+    row.mutable_call_site()->set_line(site.second);
+    *row.mutable_counters() = ToProto(counters);
+  }
+}
+
+}  // namespace stfd

@@ -1,0 +1,249 @@
+#include "daemon/front/domain.h"
+
+#include <algorithm>
+
+#include "daemon/base/errors.h"
+#include "daemon/channel/wire.h"
+#include "daemon/front/statistics.h"
+#include "spdlog/spdlog.h"
+
+namespace stfd {
+namespace {
+
+absl::Status Stopping() { return Fail(ErrorKind::kUnavailable, "the daemon is stopping"); }
+
+}  // namespace
+
+Domain::Domain(Setup setup, Compiler& compiler)
+    : setup_(std::move(setup)), programs_(compiler, setup_.rights), supervisor_([this] { Supervise(); }) {}
+
+void Domain::Open(uint64_t id, const v1::Hello& hello, const std::shared_ptr<Client>& client) {
+  std::unique_lock lock(mutex_);
+  if (stopping_) {
+    lock.unlock();
+    return client->OnEnded(Stopping());
+  }
+  const Member& member = members_[id] = {client, hello};
+  if (!ready_) return changed_.notify_all();
+  Introduce(id, member);
+  lock.unlock();
+  client->OnEngineReady();
+}
+
+void Domain::Introduce(uint64_t id, const Member& member) {
+  channel::ToEngine message;
+  message.set_client(id);
+  *message.mutable_open_client() = member.hello;
+  engine_->channel().Send(message);
+}
+
+void Domain::Send(uint64_t id, channel::Request request, std::vector<posix::UniqueFd> fds) {
+  channel::ToEngine message;
+  message.set_client(id);
+  *message.mutable_request() = std::move(request);
+  const std::scoped_lock lock(mutex_);
+  const auto member = members_.find(id);
+  if (ready_ && member != members_.end() && !member->second.closing) engine_->channel().Send(message, std::move(fds));
+}
+
+void Domain::Close(uint64_t id) {
+  std::unique_lock lock(mutex_);
+  const auto member = members_.find(id);
+  if (member == members_.end() || std::exchange(member->second.closing, true)) return;
+  if (ready_) {
+    channel::ToEngine message;
+    message.set_client(id);
+    message.set_close_client(true);
+    return engine_->channel().Send(message);
+  }
+  const std::shared_ptr<Client> client = members_.extract(member).mapped().client;
+  lock.unlock();
+  client->OnEnded(absl::OkStatus());
+}
+
+void Domain::Supervise() {
+  for (bool replace = false;;) {
+    {
+      std::unique_lock lock(mutex_);
+      changed_.wait(lock, [&] { return stopping_ || replace || !members_.empty(); });
+      if (stopping_) break;
+    }
+    const Instant started = Clock::now();
+    replace = RunEngine();
+    std::this_thread::sleep_until(started + std::chrono::milliseconds(100));  // In a crash loop.
+  }
+  std::unique_lock lock(mutex_);
+  const std::map<uint64_t, Member> members = std::exchange(members_, {});
+  lock.unlock();
+  for (const auto& [id, member] : members) member.client->OnEnded(Stopping());
+}
+
+// True if it died after it had started well.
+bool Domain::RunEngine() {
+  absl::StatusOr<std::unique_ptr<EngineProcess>> engine = EngineProcess::Start("engine", setup_.backend);
+  absl::Status cause = engine.ok() ? Listen(**engine) : engine.status();
+
+  std::unique_lock lock(mutex_);
+  // Clients that come from now on wait for the next engine. So do those after an idle stop.
+  const bool was_idle = engine.ok() && engine_ == nullptr;
+  const bool died = std::exchange(ready_, false) && !stopping_;
+  const bool stopping = stopping_;
+  const auto members = was_idle ? std::map<uint64_t, Member>() : std::exchange(members_, {});
+  engine_ = nullptr;
+  if (died) ++restarts_;
+  Retire(std::exchange(snapshot_, {}).cache(), retired_);
+  changed_.notify_all();
+  lock.unlock();
+
+  // Clients are told only once it is gone, because they may then free what it had borrowed.
+  const std::string exit = engine.ok() ? (*engine)->Stop() : "";
+  const std::string why = cause.ok() ? "it " + exit : std::string(cause.message());
+  if (stopping || was_idle) {
+    cause = Stopping();
+    spdlog::info("the engine of user {} {}", setup_.uid, exit);
+  } else {
+    cause = died ? Fail(ErrorKind::kEngineLost, "the engine died (", why, "); this session's buffers are lost, so connect again")
+                 : Fail(ErrorKind::kUnavailable, "the daemon cannot start an engine: ", why);
+    spdlog::error("the engine of user {} {}: {}", setup_.uid, died ? "died" : "did not start", why);
+  }
+  for (const auto& [id, member] : members) member.client->OnEnded(cause);
+  setup_.engine_came_or_went();
+  return died;
+}
+
+// Until the channel closes. Returns the engine's last words, if it had any.
+absl::Status Domain::Listen(EngineProcess& engine) {
+  {
+    const std::scoped_lock lock(mutex_);
+    engine_ = &engine;
+    idle_since_ = Clock::now();
+    if (stopping_) return absl::OkStatus();
+  }
+  setup_.engine_came_or_went();
+  channel::FromEngine message;
+  std::vector<posix::UniqueFd> fds;
+  const auto patience = std::clamp<std::chrono::milliseconds>(
+      std::chrono::duration_cast<std::chrono::milliseconds>(setup_.idle_time / 4), std::chrono::milliseconds(10), std::chrono::seconds(10));
+  while (true) {
+    const Channel::Result result = engine.Receive(message, fds, patience);
+    if (result == Channel::Result::kClosed) return absl::OkStatus();
+    if (result == Channel::Result::kMessage) {
+      if (message.has_fatal()) return FromProto(message.fatal());
+      if (message.has_ready()) {
+        spdlog::info("the engine of user {} is ready (pid {})", setup_.uid, engine.pid());
+        OnReady();
+      } else if (message.has_snapshot()) {
+        OnSnapshot(std::move(*message.mutable_snapshot()));
+      } else {
+        OnClientMessage(message, std::move(fds));
+        continue;
+      }
+    }
+    if (StopIfIdle()) return absl::OkStatus();
+  }
+}
+
+void Domain::OnReady() {
+  std::unique_lock lock(mutex_);
+  ready_ = true;
+  for (const auto& [id, member] : members_) Introduce(id, member);
+  const std::map<uint64_t, Member> members = members_;
+  lock.unlock();
+  for (const auto& [id, member] : members) member.client->OnEngineReady();
+}
+
+void Domain::OnSnapshot(channel::Snapshot snapshot) {
+  for (auto& client : *snapshot.mutable_cache()->mutable_clients()) client.set_uid(setup_.uid);
+  for (auto& site : *snapshot.mutable_cache()->mutable_call_sites()) site.set_uid(setup_.uid);
+  const std::scoped_lock lock(mutex_);
+  snapshot.set_serial(std::max(snapshot.serial(), snapshot_.serial()));
+  snapshot_ = std::move(snapshot);
+  changed_.notify_all();
+}
+
+void Domain::OnClientMessage(channel::FromEngine& message, std::vector<posix::UniqueFd> fds) {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Client> client = members_.at(message.client()).client;
+  if (message.has_client_closed()) {
+    members_.erase(message.client());
+    idle_since_ = Clock::now();
+  }
+  lock.unlock();
+  if (message.has_response()) return client->OnResponse(std::move(*message.mutable_response()), std::move(fds));
+  if (message.has_client_closed()) return client->OnEnded(absl::OkStatus());
+  client->OnEnded(FromProto(message.expel_client()));
+  Close(message.client());
+}
+
+bool Domain::StopIfIdle() {
+  const std::scoped_lock lock(mutex_);
+  const v1::GetCacheStatsResponse& cache = snapshot_.cache();
+  if (!ready_ || !members_.empty() || Clock::now() - idle_since_ < setup_.idle_time ||
+      std::ranges::any_of(cache.devices(), &v1::DeviceCacheStats::pinned_entries)) {
+    return false;
+  }
+  engine_ = nullptr;
+  ready_ = false;
+  return true;
+}
+
+bool Domain::HasEngine() {
+  const std::scoped_lock lock(mutex_);
+  return engine_ != nullptr;
+}
+
+void Domain::Configure(const channel::Settings& settings) {
+  channel::ToEngine message;
+  *message.mutable_settings() = settings;
+  const std::scoped_lock lock(mutex_);
+  if (engine_ != nullptr) engine_->channel().Send(message);
+}
+
+uint64_t Domain::RequestSnapshot() {
+  const std::scoped_lock lock(mutex_);
+  if (!ready_) return 0;
+  channel::ToEngine message;
+  message.set_send_snapshot(++snapshots_asked_);
+  engine_->channel().Send(message);
+  return snapshots_asked_;
+}
+
+void Domain::AwaitSnapshot(uint64_t serial, Instant deadline) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_until(lock, deadline, [&] { return !ready_ || snapshot_.serial() >= serial; });
+}
+
+void Domain::Describe(v1::GetStatusResponse& status) {
+  const std::scoped_lock lock(mutex_);
+  const auto clients = std::ranges::count_if(members_, [](const auto& entry) { return !entry.second.closing; });
+  status.set_clients(status.clients() + clients);
+  if (engine_ == nullptr) return;
+  v1::EngineStatus& engine = *status.add_engines() = snapshot_.engine();
+  engine.set_pid(engine_->pid());
+  engine.set_uid(setup_.uid);
+  engine.set_ready(ready_);
+  engine.set_clients(clients);
+  engine.set_restarts(restarts_);
+}
+
+void Domain::Describe(v1::GetCacheStatsResponse& stats) {
+  std::unique_lock lock(mutex_);
+  const v1::GetCacheStatsResponse retired = retired_;
+  const v1::GetCacheStatsResponse current = snapshot_.cache();
+  lock.unlock();
+  Accumulate(retired, stats);
+  Accumulate(current, stats);
+}
+
+void Domain::Stop() {
+  const std::scoped_lock lock(mutex_);
+  stopping_ = true;
+  if (engine_ != nullptr) engine_->channel().Shutdown();
+  changed_.notify_all();
+}
+
+void Domain::Join() {
+  if (supervisor_.joinable()) supervisor_.join();
+}
+
+}  // namespace stfd

@@ -1,0 +1,90 @@
+#include "daemon/front/front.h"
+
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include <csignal>
+#include <filesystem>
+#include <map>
+
+#include "daemon/base/errors.h"
+#include "daemon/base/version.h"
+#include "daemon/front/engine_process.h"
+#include "daemon/front/listener.h"
+#include "daemon/front/node.h"
+#include "daemon/front/user_server.h"
+#include "spdlog/spdlog.h"
+
+namespace stfd {
+namespace {
+
+absl::StatusOr<Hardware> FindHardware(const std::vector<std::string>& backends) {
+  absl::Status why_not;
+  for (const std::string& backend : backends) {
+    if (!why_not.ok()) spdlog::warn("{}; using the {} back end", why_not.message(), backend);
+    const absl::StatusOr<v1::Device> device = Probe(backend);
+    if (device.ok()) return Hardware{backend, *device};
+    why_not = InContext(absl::StrCat("the ", backend, " back end has no device"), device.status());
+  }
+  return why_not;
+}
+
+absl::StatusOr<std::filesystem::path> ScratchFolder(const std::string& state_dir) {
+  std::error_code error;
+  std::filesystem::path folder = state_dir;
+  if (state_dir.empty()) {
+    folder = std::filesystem::temp_directory_path(error);
+  } else if (std::filesystem::create_directories(folder, error)) {
+    std::filesystem::permissions(folder, std::filesystem::perms::owner_all, error);
+  }
+  if (error) return Invalid("cannot use the state folder ", folder.string(), ": ", error.message());
+  if (access(folder.c_str(), W_OK) != 0) return SystemError("cannot write to " + folder.string());
+  return std::filesystem::absolute(folder, error);
+}
+
+// Each client takes a few, and each owned host buffer may take one. Engines inherit the limit.
+void AllowManyDescriptors() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+posix::UniqueFd CatchStopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);  // If our parent ignores it, children could not be waited for.
+  return posix::UniqueFd(signalfd(-1, &signals, SFD_CLOEXEC));
+}
+
+}  // namespace
+
+absl::Status RunFront(const Options& options) {
+  const posix::UniqueFd stop = CatchStopSignals();
+  if (!stop) return SystemError("catching signals");
+  AllowManyDescriptors();
+  ASSIGN_OR_RETURN(const std::filesystem::path scratch, ScratchFolder(options.state_dir));
+  ASSIGN_OR_RETURN(const Hardware hardware, FindHardware(options.backends));
+  ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener, Listener::Open(options.socket, options.socket_mode));
+
+  Node node(options, hardware, scratch);
+  std::map<uid_t, std::unique_ptr<UserServer>> servers;
+  spdlog::info("stfd {} listens on {} with the {} back end ({})", kDaemonVersion, options.socket,
+               hardware.backend, hardware.device.name());
+  listener->Run(stop.get(), node.tickets(), [&](uid_t uid, posix::UniqueFd connection) {
+    std::unique_ptr<UserServer>& server = servers[uid];
+    if (server == nullptr) server = UserServer::Start(node, uid);
+    if (server != nullptr) server->Accept(std::move(connection));
+  });
+
+  spdlog::info("stopping");
+  listener.reset();
+  node.Stop();
+  return absl::OkStatus();
+}
+
+}  // namespace stfd

@@ -1,0 +1,87 @@
+#include "daemon/front/listener.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <deque>
+#include <filesystem>
+#include <thread>
+#include <vector>
+
+#include "daemon/base/clock.h"
+#include "daemon/base/errors.h"
+#include "posix/socket.h"
+
+namespace stfd {
+namespace {
+
+// Connections that have not said anything yet.
+constexpr size_t kMaxSilent = 1024;
+
+absl::Status RemoveStaleSocket(const std::string& path) {
+  struct stat file{};
+  if (lstat(path.c_str(), &file) != 0) return absl::OkStatus();
+  if (!S_ISSOCK(file.st_mode)) return Invalid(path, " exists and is not a socket");
+  if (posix::ConnectUnix(path)) return Invalid("another daemon is listening on ", path);
+  if (errno != ECONNREFUSED || unlink(path.c_str()) != 0) return SystemError("replacing " + path);
+  return absl::OkStatus();
+}
+
+void Route(posix::UniqueFd connection, Tickets& tickets, Listener::GrpcHandler serve_grpc) {
+  char first = 0;
+  ucred peer{};
+  socklen_t size = sizeof(peer);
+  if (recv(connection.get(), &first, 1, MSG_PEEK) != 1 ||
+      getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
+    return;
+  }
+  if (first == descriptors::kMagic[0]) return tickets.Serve(connection.get(), peer.uid);
+  serve_grpc(peer.uid, std::move(connection));
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(const std::string& path, mode_t mode) {
+  const std::optional<sockaddr_un> address = posix::UnixAddress(path);
+  if (!address) return Invalid("a socket's path has 1 to ", sizeof(address->sun_path) - 1, " bytes, not ", path.size());
+  RETURN_IF_ERROR(RemoveStaleSocket(path));
+  std::error_code reported_by_bind;
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), reported_by_bind);
+  posix::UniqueFd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!fd || bind(fd.get(), reinterpret_cast<const sockaddr*>(&*address), sizeof(*address)) != 0) {
+    return SystemError("cannot create " + path);
+  }
+  auto listener = std::make_unique<Listener>(path, std::move(fd));
+  if (chmod(path.c_str(), mode) != 0 || listen(listener->socket_.get(), SOMAXCONN) != 0) {
+    return SystemError("cannot listen on " + path);
+  }
+  return listener;
+}
+
+Listener::~Listener() { unlink(path_.c_str()); }
+
+void Listener::Run(int stop_fd, Tickets& tickets, GrpcHandler serve_grpc) {
+  std::deque<posix::UniqueFd> silent;
+  while (true) {
+    std::vector<pollfd> watched = {{stop_fd, POLLIN}, {socket_.get(), POLLIN}};
+    for (const posix::UniqueFd& connection : silent) watched.push_back({connection.get(), POLLIN});
+    if (poll(watched.data(), watched.size(), -1) < 0) continue;
+    if (watched[0].revents != 0) return;
+
+    for (size_t i = 0; i < silent.size(); ++i) {
+      if (watched[i + 2].revents != 0) Route(std::move(silent[i]), tickets, serve_grpc);
+    }
+    std::erase_if(silent, [](const posix::UniqueFd& connection) { return !connection; });
+
+    if (watched[1].revents == 0) continue;
+    posix::UniqueFd accepted(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    const bool out_of_descriptors = !accepted && (errno == EMFILE || errno == ENFILE);
+    if (accepted) silent.push_back(std::move(accepted));
+    if (silent.size() > kMaxSilent) silent.pop_front();
+    if (out_of_descriptors) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
+}  // namespace stfd

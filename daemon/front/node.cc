@@ -1,0 +1,125 @@
+#include "daemon/front/node.h"
+
+#include <algorithm>
+#include <random>
+
+#include "daemon/base/version.h"
+#include "daemon/channel/wire.h"
+#include "daemon/ir/limits.h"
+
+namespace stfd {
+namespace {
+
+uint32_t NewEpoch() {
+  // Below the top bit, so that ids are positive in languages that have only signed integers.
+  constexpr uint32_t kLargest = (1 << (63 - kSerialBits)) - 1;
+  std::random_device entropy;
+  return std::uniform_int_distribution<uint32_t>(1, kLargest)(entropy);
+}
+
+}  // namespace
+
+Node::Node(const Options& options, Hardware hardware, const std::filesystem::path& scratch)
+    : options_(options), hardware_(std::move(hardware)), epoch_(NewEpoch()),
+      compiler_({kOwnExecutable, hardware_.device.compute_capability(), options.host_compiler, scratch}) {}
+
+uint64_t Node::NewId() { return MakeId(epoch_, ++serial_); }
+
+Domain* Node::DomainOf(uid_t uid) {
+  const std::scoped_lock lock(mutex_);
+  if (stopping_) return nullptr;
+  std::unique_ptr<Domain>& domain = domains_[uid];
+  if (domain == nullptr) {
+    const bool host_code = uid == geteuid() || std::ranges::count(options_.host_code_users, uid) > 0;
+    domain = std::make_unique<Domain>(Domain::Setup{.uid = uid,
+                                                    .backend = hardware_.backend,
+                                                    .idle_time = options_.engine_idle_time,
+                                                    .rights = {hardware_.IsGpu(), host_code},
+                                                    .engine_came_or_went = [this] { ShareBudget(); }},
+                                      compiler_);
+  }
+  return domain.get();
+}
+
+void Node::ShareBudget() {
+  const std::scoped_lock lock(mutex_);
+  const auto engines = std::ranges::count_if(domains_, [](const auto& entry) { return entry.second->HasEngine(); });
+  channel::Settings settings;
+  settings.set_epoch(epoch_);
+  settings.set_cache_bytes(options_.cache_bytes / std::max<uint64_t>(engines, 1));
+  settings.set_cache_policy(static_cast<v1::CachePolicy>(options_.cache_policy));
+  settings.set_poll_ns(Nanoseconds(options_.poll_time));
+  for (const auto& [uid, domain] : domains_) domain->Configure(settings);
+}
+
+v1::Welcome Node::Greeting() const {
+  v1::Welcome welcome;
+  welcome.set_protocol_version(kProtocolVersion);
+  welcome.set_daemon_version(kDaemonVersion);
+  welcome.set_epoch(epoch_);
+  welcome.set_backend(hardware_.backend);
+  *welcome.add_devices() = hardware_.device;
+  for (const char* feature : {"ring", "descriptors"}) welcome.add_features(feature);
+  if (hardware_.IsGpu()) {
+    for (const char* feature : {"cuda_ipc", "vmm", "kernels"}) welcome.add_features(feature);
+  }
+  v1::Limits& stated = *welcome.mutable_limits();
+  stated.set_message_bytes(limits::kMessageBytes);
+  stated.set_chunk_bytes(limits::kChunkBytes);
+  stated.set_module_bytes(limits::kModuleBytes);
+  stated.set_source_bytes(limits::kSourceBytes);
+  stated.set_tasks(limits::kTasks);
+  stated.set_slots(limits::kSlots);
+  stated.set_rank(limits::kRank);
+  stated.set_requests_in_flight(limits::kRequestsInFlight);
+  return welcome;
+}
+
+std::vector<Domain*> Node::Survey(uid_t caller) {
+  std::vector<Domain*> visible;
+  {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [uid, domain] : domains_) {
+      if (caller == uid || caller == 0 || caller == geteuid()) visible.push_back(domain.get());
+    }
+  }
+  const Instant deadline = Clock::now() + std::chrono::milliseconds(500);
+  std::vector<uint64_t> serials;
+  serials.reserve(visible.size());
+  for (Domain* domain : visible) serials.push_back(domain->RequestSnapshot());
+  for (size_t i = 0; i < visible.size(); ++i) visible[i]->AwaitSnapshot(serials[i], deadline);
+  return visible;
+}
+
+v1::GetStatusResponse Node::Status(uid_t caller) {
+  v1::GetStatusResponse status;
+  status.set_daemon_version(kDaemonVersion);
+  status.set_backend(hardware_.backend);
+  status.set_pid(getpid());
+  status.set_uptime_seconds(std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - started_).count());
+  status.set_epoch(epoch_);
+  *status.add_devices() = hardware_.device;
+  for (Domain* domain : Survey(caller)) domain->Describe(status);
+  return status;
+}
+
+v1::GetCacheStatsResponse Node::CacheStats(uid_t caller) {
+  v1::GetCacheStatsResponse stats;
+  stats.add_devices()->set_device(hardware_.device.uuid());
+  for (Domain* domain : Survey(caller)) domain->Describe(stats);
+  // With no engine to hold a share, the next one would get all of it.
+  if (stats.devices(0).budget_bytes() == 0) stats.mutable_devices(0)->set_budget_bytes(options_.cache_bytes);
+  return stats;
+}
+
+void Node::Stop() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;  // So the map no longer changes.
+  }
+  compiler_.Stop();
+  for (const auto& [uid, domain] : domains_) domain->Stop();
+  for (const auto& [uid, domain] : domains_) domain->Join();
+}
+
+}  // namespace stfd

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "daemon/base/clock.h"
+#include "daemon/ir/report.h"
+
+namespace stfd {
+
+// Everything that an operator can set.
+struct Options {
+  std::string socket = "/run/stfd/stfd.sock";
+  mode_t socket_mode = 0660;
+  std::string state_dir;
+  // To be tried in turn; the first that has a device is used.
+  std::vector<std::string> backends;
+  uint64_t cache_bytes = 512 << 20;
+  CachePolicy cache_policy = CachePolicy::kAuto;
+  Duration poll_time = std::chrono::milliseconds(2);
+  Duration engine_idle_time = std::chrono::hours(1);
+  std::string host_compiler = "c++";
+  std::vector<uid_t> host_code_users;  // Beside the daemon's own.
+};
+
+}  // namespace stfd

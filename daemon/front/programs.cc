@@ -1,0 +1,108 @@
+#include "daemon/front/programs.h"
+
+#include <set>
+
+#include "daemon/base/errors.h"
+#include "daemon/channel/graph_decoder.h"
+#include "daemon/channel/wire.h"
+#include "daemon/compile/images.h"
+#include "daemon/ir/limits.h"
+
+namespace stfd {
+namespace {
+
+absl::Status NoKernels() {
+  return Fail(ErrorKind::kUnsupported, "CUDA kernels need a GPU, and this daemon runs the host back end; map and parallel_for work on both");
+}
+
+}  // namespace
+
+absl::Status Programs::Compile(channel::Request& request) {
+  v1::SessionRequest& original = *request.mutable_original();
+  if (original.has_load_module()) return CompileModule(*original.mutable_load_module(), *request.mutable_module());
+  v1::Prepare& prepare = original.has_prepare() ? *original.mutable_prepare()
+                                                : *original.mutable_command()->mutable_launch()->mutable_submit();
+  RETURN_IF_ERROR(CheckLabels(prepare.labels()));
+  const absl::Status compiled = CompileGraph(prepare, *request.mutable_graph());
+  prepare.clear_graph();
+  return compiled.ok() ? compiled : Labelled(prepare.labels(), compiled);
+}
+
+absl::Status Programs::CheckRights(const Program& program) const {
+  if (rights_.cuda) return absl::OkStatus();
+  for (const Operation& operation : program.operations) {
+    if (operation.first_task == Operation::kUnused) continue;
+    if (operation.kind == OpKind::kKernel) return InTask(operation.first_task, NoKernels());
+    if (!rights_.host_code && (operation.kind == OpKind::kMap || operation.kind == OpKind::kParallelFor)) {
+      return InTask(operation.first_task, Fail(ErrorKind::kPermissionDenied,
+                    "on the host back end source text runs with the daemon's rights, so this user needs --allow-host-code"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Programs::CompileGraph(v1::Prepare& prepare, channel::CompiledGraph& compiled) {
+  if (!prepare.has_graph()) return Invalid("the request has no graph");
+  prepare.graph().SerializeToString(compiled.mutable_graph_def());
+  const Digest digest = Digest::Of(compiled.graph_def());
+  std::shared_ptr<const channel::CompiledGraph> known;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const auto* found = graphs_.Find(digest)) known = *found;
+  }
+  if (known != nullptr) {
+    compiled.MergeFrom(*known);
+    return absl::OkStatus();
+  }
+
+  ASSIGN_OR_RETURN(const Program program, DecodeGraph(prepare.graph()));
+  RETURN_IF_ERROR(CheckRights(program));
+  ASSIGN_OR_RETURN(const CodeStore::ProgramCode code, code_.CompileProgram(program));
+  // All but the graph's own bytes, which come with every request anyway.
+  auto result = std::make_shared<channel::CompiledGraph>();
+  result->set_digest(digest.Hex());
+  size_t image_bytes = 0;
+  for (const CodeStore::Code& module : code.modules) {
+    RETURN_IF_ERROR(CheckLimit("bytes of compiled code in a graph", image_bytes += module.compiled->image.size(), limits::kMessageBytes));
+    channel::Code& generated = *result->add_generated();
+    generated.set_digest(module.digest.Hex());
+    generated.set_image(module.compiled->image);
+  }
+  result->mutable_generated_for()->Assign(code.module_of.begin(), code.module_of.end());
+  std::set<Digest> client_modules;
+  for (const Operation& operation : program.operations) {
+    if (operation.kind == OpKind::kKernel && operation.first_task != Operation::kUnused &&
+        client_modules.insert(operation.module).second) {
+      result->add_client_modules(operation.module.Hex());
+    }
+  }
+  compiled.MergeFrom(*result);
+  const size_t bytes = result->SpaceUsedLong();
+  const std::scoped_lock lock(mutex_);
+  graphs_.Put(digest, std::move(result), bytes);
+  return absl::OkStatus();
+}
+
+absl::Status Programs::CompileModule(v1::LoadModule& module, channel::Code& code) {
+  const v1::LoadModule::CodeCase kind = module.code_case();
+  if (kind == v1::LoadModule::CODE_NOT_SET) return Invalid("the module has no code");
+  if (kind == v1::LoadModule::kCudaSource) {
+    if (!rights_.cuda) return NoKernels();
+    ASSIGN_OR_RETURN(const CodeStore::Code compiled, code_.CompileModule(module.cuda_source()));
+    code.set_digest(compiled.digest.Hex());
+    code.set_image(compiled.compiled->image);
+    code.set_compile_log(compiled.compiled->log);
+  } else {
+    code.set_is_ptx(module.has_ptx());
+    code.set_image(std::move(*(module.has_ptx() ? module.mutable_ptx() : module.has_cubin() ? module.mutable_cubin() : module.mutable_fatbin())));
+    RETURN_IF_ERROR(CheckLimit("bytes in a module", code.image().size(), limits::kModuleBytes));
+    if (module.has_cubin()) RETURN_IF_ERROR(CheckCubin(code.image()));
+    if (module.has_fatbin()) RETURN_IF_ERROR(CheckFatbin(code.image()));
+    if (!rights_.cuda) return NoKernels();
+    code.set_digest(Digest::Of(absl::StrCat("image ", kind)).With(code.image()).Hex());
+  }
+  module.clear_code();
+  return absl::OkStatus();
+}
+
+}  // namespace stfd

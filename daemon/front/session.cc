@@ -1,0 +1,126 @@
+#include "daemon/front/session.h"
+
+#include "daemon/base/errors.h"
+#include "daemon/base/text.h"
+#include "daemon/channel/wire.h"
+#include "daemon/ir/limits.h"
+#include "spdlog/spdlog.h"
+
+namespace stfd {
+
+Session::Session(Node& node, uid_t uid, std::shared_ptr<SessionStream> stream)
+    : node_(node), uid_(uid), stream_(std::move(stream)), id_(node.NewId()), token_(node.tickets().OpenAccount(uid)) {}
+
+Session::~Session() { node_.tickets().CloseAccount(token_); }
+
+void Session::OnRequest(v1::SessionRequest request) {
+  const uint64_t tag = request.tag();
+  if (domain_ == nullptr) {
+    // Reading goes on once the engine is ready.
+    if (const absl::Status greeted = Greet(request); !greeted.ok()) {
+      Refuse(tag, greeted);
+      stream_->Finish(greeted);
+    }
+    return;
+  }
+
+  channel::Request forwarded;
+  const bool submits = request.command().launch().has_submit();
+  const bool compiles = submits || request.has_prepare() || request.has_load_module();
+  if (!request.has_command()) forwarded.set_id(node_.NewId());
+  *forwarded.mutable_original() = std::move(request);
+  if (compiles) {
+    domain_.load()->workers().Post([self = shared_from_this(), forwarded = std::move(forwarded)]() mutable {
+      self->CompileAndForward(std::move(forwarded));
+    });
+  } else if (const absl::Status sent = Forward(std::move(forwarded)); !sent.ok()) {
+    Refuse(tag, sent);
+  }
+  // Later commands must not overtake one that is being compiled.
+  if (!submits) stream_->ReadNext();
+}
+
+absl::Status Session::Greet(const v1::SessionRequest& request) {
+  if (!request.has_hello()) return Invalid("a session's first request must be a hello");
+  const v1::Hello& hello = request.hello();
+  if (hello.protocol_version() == 0) return Invalid("the hello has no protocol version; this daemon speaks 1");
+  RETURN_IF_ERROR(CheckLimit("bytes in a name", hello.client_name().size(), limits::kNameBytes));
+  RETURN_IF_ERROR(DecodePolicy(hello.cache_policy()).status());
+  Domain* domain = node_.DomainOf(uid_);
+  if (domain == nullptr) return Fail(ErrorKind::kUnavailable, "the daemon is stopping");
+  spdlog::debug("client {} of user {} is {}", id_, uid_, Quoted(hello.client_name()));
+  hello_tag_ = request.tag();
+  domain_ = domain;
+  domain->Open(id_, hello, shared_from_this());
+  if (done_) domain->Close(id_);  // It went meanwhile.
+  return absl::OkStatus();
+}
+
+void Session::OnEngineReady() {
+  v1::SessionResponse response;
+  response.set_tag(hello_tag_);
+  v1::Welcome& welcome = *response.mutable_welcome() = node_.Greeting();
+  welcome.set_client(id_);
+  welcome.set_token(std::string(token_.begin(), token_.end()));
+  stream_->Respond(std::move(response));
+  stream_->ReadNext();
+}
+
+absl::Status Session::Forward(channel::Request request) {
+  const v1::SessionRequest& original = request.original();
+  if (original.has_hello()) return Invalid("a session has only one hello");
+  if (original.body_case() == v1::SessionRequest::BODY_NOT_SET) return Fail(ErrorKind::kUnsupported, "the request is of no known kind");
+  Tickets::Fds fds;
+  if (const v1::BorrowBuffer& borrow = original.borrow_buffer(); borrow.has_vmm() || borrow.has_memfd()) {
+    ASSIGN_OR_RETURN(fds, node_.tickets().Redeem(token_, borrow.has_vmm() ? borrow.vmm().ticket() : borrow.memfd().ticket()));
+  }
+  domain_.load()->Send(id_, std::move(request), std::move(fds));
+  return absl::OkStatus();
+}
+
+void Session::CompileAndForward(channel::Request request) {
+  if (done_) return;
+  Domain& domain = *domain_;
+  const absl::Status compiled = domain.programs().Compile(request);
+  const bool command = request.original().has_command();
+  if (!compiled.ok() && !command) return Refuse(request.original().tag(), compiled);
+  if (!compiled.ok()) {
+    request.clear_graph();
+    *request.mutable_refusal() = ToProto(compiled);
+  }
+  domain.Send(id_, std::move(request));
+  if (command) stream_->ReadNext();
+}
+
+void Session::OnResponse(v1::SessionResponse response, std::vector<posix::UniqueFd> fds) {
+  if (response.has_ring() || !fds.empty()) {
+    const absl::StatusOr<uint64_t> ticket = node_.tickets().Deposit(token_, std::move(fds));
+    // The engine has made what was asked for, so the client must learn of it in any case.
+    if (response.has_ring()) response.mutable_ring()->set_ticket(ticket.value_or(0));
+    if (response.has_buffer()) response.mutable_buffer()->set_map_ticket(ticket.value_or(0));
+  }
+  stream_->Respond(std::move(response));
+}
+
+void Session::Refuse(uint64_t tag, const absl::Status& error) {
+  v1::SessionResponse response;
+  response.set_tag(tag);
+  *response.mutable_error() = ToProto(error);
+  stream_->Respond(std::move(response));
+}
+
+void Session::OnClientDone() {
+  done_ = true;
+  Domain* domain = domain_;
+  if (domain == nullptr) return stream_->Finish(absl::OkStatus());
+  domain->Close(id_);
+}
+
+void Session::OnEnded(const absl::Status& why) {
+  done_ = true;
+  spdlog::debug("client {} has left", id_);
+  if (!why.ok()) Refuse(0, why);
+  stream_->Finish(why);
+}
+
+}  // namespace stfd

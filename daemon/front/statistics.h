@@ -1,0 +1,13 @@
+#pragma once
+
+#include "stfd/v1/admin.pb.h"
+
+namespace stfd {
+
+// Adds `more` to `total`, joining the rows of one device, and those of one user's call site.
+void Accumulate(const v1::GetCacheStatsResponse& more, v1::GetCacheStatsResponse& total);
+
+// Keeps the counts of an engine that has ended, in tables that stay bounded.
+void Retire(v1::GetCacheStatsResponse last, v1::GetCacheStatsResponse& retired);
+
+}  // namespace stfd

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+
+#include "daemon/front/node.h"
+#include "posix/unique_fd.h"
+
+namespace stfd {
+
+// The gRPC services for one user's connections. A server each is the only way for a service to
+// know its caller, because gRPC does not pass on a socket's credentials.
+class UserServer {
+ public:
+  // Null if gRPC cannot start one.
+  static std::unique_ptr<UserServer> Start(Node& node, uid_t uid);
+  virtual ~UserServer() = default;
+
+  virtual void Accept(posix::UniqueFd connection) = 0;
+};
+
+}  // namespace stfd

@@ -1,0 +1,35 @@
+load("//bazel:cc.bzl", "stfd_library", "stfd_test")
+
+stfd_library(
+    name = "ir",
+    srcs = [
+        "bindings.cc",
+        "program.cc",
+        "types.cc",
+        "view.cc",
+    ],
+    hdrs = [
+        "bindings.h",
+        "limits.h",
+        "node.h",
+        "plan.h",
+        "program.h",
+        "report.h",
+        "types.h",
+        "view.h",
+    ],
+    visibility = [
+        "//bench:__subpackages__",
+        "//daemon:__subpackages__",
+    ],
+    deps = ["//daemon/base"],
+)
+
+stfd_test(
+    name = "bindings_test",
+    srcs = ["bindings_test.cc"],
+    deps = [
+        ":ir",
+        "//daemon/base:testing",
+    ],
+)

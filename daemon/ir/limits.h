@@ -1,0 +1,41 @@
+// What clients must stay within. docs/protocol.md lists these.
+#pragma once
+
+#include <cstdint>
+
+namespace stfd::limits {
+
+inline constexpr uint64_t kMessageBytes = 128 << 20;
+inline constexpr uint64_t kChunkBytes = 4 << 20;
+inline constexpr uint64_t kModuleBytes = 64 << 20;
+inline constexpr uint64_t kSourceBytes = 4 << 20;
+inline constexpr uint64_t kNameBytes = 256;
+inline constexpr uint64_t kKernelNameBytes = 16 << 10;
+
+inline constexpr uint32_t kTasks = 1'000'000;
+inline constexpr uint32_t kSlots = 1'000'000;
+inline constexpr uint32_t kArguments = 8'000'000;  // Of all tasks of a graph together.
+inline constexpr uint32_t kSourceTexts = 1024;     // Different ones, in a graph.
+inline constexpr uint32_t kRank = 6;
+inline constexpr uint32_t kSourceParameters = 32;
+inline constexpr uint32_t kKernelParameters = 256;
+inline constexpr uint32_t kClusterExtent = 255;
+inline constexpr uint32_t kStructBytes = 4096;
+inline constexpr uint64_t kScalarBytes = 64 << 20;  // Of all scalar slots of a graph together.
+inline constexpr uint32_t kInlineTransfers = 256;   // Inputs and outputs of one launch.
+
+inline constexpr uint64_t kCompileSeconds = 120;
+inline constexpr uint64_t kCompilerMemoryBytes = uint64_t{4} << 30;
+
+// Rows of statistics, per user.
+inline constexpr uint32_t kCallSites = 1024;
+inline constexpr uint32_t kDepartedClients = 64;
+
+// Per client.
+inline constexpr uint32_t kRequestsInFlight = 256;
+inline constexpr uint32_t kTickets = 256;
+inline constexpr uint32_t kBuffers = 1'000'000;
+inline constexpr uint32_t kModules = 4096;
+inline constexpr uint32_t kPreparedGraphs = 16'384;
+
+}  // namespace stfd::limits

@@ -1,0 +1,117 @@
+// A validated graph: what a GraphDef becomes. It knows no buffers, values or device.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "daemon/base/digest.h"
+#include "daemon/ir/types.h"
+
+namespace stfd {
+
+// A constant, a size slot, or (in the shape of a data slot) anything.
+struct Size {
+  enum class Kind : uint8_t { kAny, kConstant, kSlot };
+  Kind kind = Kind::kAny;
+  int64_t value = 0;  // The constant, or the slot's index.
+};
+
+enum class SlotKind : uint8_t { kData, kScalar, kSize };
+
+// How a size slot gets its value. The operators are numbered as stfd.v1.Operator.
+enum class Formula : uint8_t {
+  kBound,
+  kAdd,
+  kSubtract,
+  kMultiply,
+  kFloorDivide,
+  kCeilDivide,
+  kMin,
+  kMax,
+  kExtent,  // Its two sizes are the constants (data slot, axis).
+  kStride,
+};
+
+struct Slot {
+  SlotKind kind = SlotKind::kData;
+  DataType type = DataType::kNone;  // kNone for a struct.
+  Formula formula = Formula::kBound;
+  Access use = Access::kNone;  // Of a data slot, by all tasks together.
+  uint8_t rank = 0;
+  uint16_t bytes = 0;  // Of an element, a scalar or a size.
+  // Its place among a launch's views, scalar words or sizes.
+  uint32_t at = 0;
+  // Into Program::sizes: the shape, or the formula's two operands.
+  uint32_t first_size = 0;
+};
+
+enum class OpKind : uint8_t { kMap, kParallelFor, kKernel, kCopy, kFill };
+
+struct Parameter {
+  std::string name;
+  Access access = Access::kNone;
+  bool strided = false;
+};
+
+struct Operation {
+  static constexpr uint32_t kUnused = std::numeric_limits<uint32_t>::max();
+  // Where a kernel's sizes are.
+  static constexpr size_t kGrid = 0, kBlock = 3, kSharedBytes = 6;
+
+  OpKind kind = OpKind::kMap;
+  uint32_t first_task = kUnused;  // Its arguments give the parameters their types.
+  std::vector<Parameter> parameters;
+  std::string source;
+  // A kernel's grid, block and shared bytes; or a box as (begin, end) pairs.
+  std::vector<Size> sizes;
+
+  Digest module;
+  std::string kernel;
+  std::array<uint32_t, 3> cluster{};  // Zeros for none.
+  bool cooperative = false;
+};
+
+struct Task {
+  uint32_t operation = 0;
+  uint32_t first_argument = 0;  // Into Program::arguments.
+};
+
+struct Program {
+  std::vector<Slot> slots;
+  std::vector<Size> sizes;
+  std::vector<Operation> operations;
+  std::vector<Task> tasks;
+  std::vector<uint32_t> arguments;  // Slot indices.
+  absl::flat_hash_map<std::string, uint32_t> slot_by_name;
+
+  std::vector<uint32_t> data_slots;    // Slot indices, by Slot::at.
+  std::vector<uint32_t> size_slots;    // Slot indices, by Slot::at.
+  std::vector<uint32_t> scalar_slots;  // A slot's index for each 8-byte word of its value.
+
+  std::span<const uint32_t> ArgumentsOf(const Task& task) const {
+    return {arguments.data() + task.first_argument, operations[task.operation].parameters.size()};
+  }
+  // What the first task of the operation passes. Other tasks pass the same kind, type and rank.
+  const Slot& ParameterSlot(const Operation& operation, size_t index) const {
+    return slots[arguments[tasks[operation.first_task].first_argument + index]];
+  }
+  std::span<const Size> ShapeOf(const Slot& slot) const {
+    return {sizes.data() + slot.first_size, slot.rank};
+  }
+
+  // For messages only: it searches for the name.
+  std::string DescribeSlot(uint32_t slot) const;
+};
+
+// The first written parameter, whose shape is that of a map, copy or fill; or one past the last.
+size_t LeadingParameter(const Operation& operation);
+
+// For messages: `argument "x"`, or `argument 2` if it has no name.
+std::string DescribeParameter(const Operation& operation, size_t index);
+
+}  // namespace stfd

@@ -1,0 +1,24 @@
+// Generates the kernels of every operation but the client's own. The same text compiles as CUDA
+// and as host C++. Their entry points and arguments are described in daemon/ir/node.h.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daemon/ir/program.h"
+
+namespace stfd {
+
+// What goes before all generated source: types, mathematics and array access.
+std::string_view Prelude();
+
+// The operation has passed CheckOperation. Sizes, boxes and addresses never appear in the text, so
+// equal operations of different graphs compile once.
+std::string GenerateSource(const Program& program, const Operation& operation);
+
+// What the source of a parallel_for may call its indices.
+std::vector<std::string> IndexNames(size_t rank);
+
+}  // namespace stfd

@@ -1,0 +1,216 @@
+#include "daemon/stf/forms.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/container/inlined_vector.h"
+#include "daemon/base/errors.h"
+#include "daemon/stf/nodes.h"
+
+namespace stfd {
+namespace {
+
+// What tasks ask about a view, worked out once however many use it.
+struct Traits {
+  bool empty = false;
+  bool contiguous = false;
+  bool overlaps_itself = false;
+};
+
+class FormChooser {
+ public:
+  FormChooser(const LinkedProgram& program, const Frame& frame, LaunchCheck check_launch)
+      : program_(program), frame_(frame), check_launch_(check_launch),
+        has_work_(program.operations.size()) {
+    traits_.reserve(frame.views.size());
+    for (const uint32_t slot : program.data_slots) {
+      const Geometry& geometry = frame.ViewOf(program, slot).geometry;
+      traits_.push_back({geometry.Empty(), geometry.Contiguous(),
+                         Writes(program.slots[slot].use) && OverlapsItself(geometry)});
+    }
+  }
+
+  absl::StatusOr<Form> Choose(uint32_t index) {
+    const Task& task = program_.tasks[index];
+    const Operation& operation = program_.operations[task.operation];
+    // A grid or a box is the same for all tasks of an operation.
+    if (index == operation.first_task && !operation.sizes.empty()) {
+      ASSIGN_OR_RETURN(has_work_[task.operation], operation.kind == OpKind::kKernel
+                                                      ? CheckGrid(task.operation)
+                                                      : CheckBox(operation));
+    }
+    ASSIGN_OR_RETURN(const Form form, Classify(task, operation));
+    if (form != Form::kNothing) RETURN_IF_ERROR(CheckArguments(task, operation, form));
+    return form;
+  }
+
+ private:
+  absl::StatusOr<Form> Classify(const Task& task, const Operation& operation) const {
+    if (operation.kind == OpKind::kKernel) {
+      return has_work_[task.operation] ? Form::kUserKernel : Form::kNothing;
+    }
+    if (operation.kind == OpKind::kParallelFor) {
+      return has_work_[task.operation] ? Form::kIndexedKernel : Form::kNothing;
+    }
+    ASSIGN_OR_RETURN(const Form form, ClassifyElementwise(task, operation));
+    if (form != Form::kFlatKernel || operation.kind == OpKind::kMap) return form;
+
+    const std::span<const uint32_t> arguments = program_.ArgumentsOf(task);
+    const View& first = frame_.ViewOf(program_, arguments[0]);
+    const bool first_on_device = first.memory == MemoryKind::kDevice;
+    if (operation.kind == OpKind::kFill) {
+      return first_on_device && InfoOf(first.geometry.type).bytes <= 4 ? Form::kFill : form;
+    }
+    const View& second = frame_.ViewOf(program_, arguments[1]);
+    if (first.address == second.address) return Form::kNothing;
+    if (second.memory == MemoryKind::kDevice) {
+      return first_on_device ? Form::kCopyDeviceToDevice : Form::kCopyHostToDevice;
+    }
+    return first_on_device ? Form::kCopyDeviceToHost : Form::kCopyHostToHost;
+  }
+
+  absl::StatusOr<Form> ClassifyElementwise(const Task& task, const Operation& operation) const {
+    const std::span<const uint32_t> arguments = program_.ArgumentsOf(task);
+    const size_t lead = LeadingParameter(operation);
+    const Slot& lead_slot = program_.slots[arguments[lead]];
+    const Geometry& wanted = frame_.views[lead_slot.at].geometry;
+    bool contiguous = true;
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const Slot& slot = program_.slots[arguments[i]];
+      if (slot.kind != SlotKind::kData || slot.rank == 0) continue;
+      const Geometry& geometry = frame_.views[slot.at].geometry;
+      if (geometry.shape != wanted.shape) {
+        return Invalid(DescribeParameter(operation, i), " has shape ", geometry.ShapeText(),
+                       ", but ", DescribeParameter(operation, lead), " has ", wanted.ShapeText());
+      }
+      contiguous &= traits_[slot.at].contiguous;
+    }
+    if (traits_[lead_slot.at].empty) return Form::kNothing;
+    return contiguous ? Form::kFlatKernel : Form::kIndexedKernel;
+  }
+
+  absl::Status CheckArguments(const Task& task, const Operation& operation, Form form) const {
+    const std::span<const uint32_t> arguments = program_.ArgumentsOf(task);
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const Slot& slot = program_.slots[arguments[i]];
+      if (slot.kind != SlotKind::kData) continue;
+      const Traits& traits = traits_[slot.at];
+      const char* problem = nullptr;
+      if (Writes(operation.parameters[i].access) && traits.overlaps_itself) {
+        problem = " is written, but its view overlaps itself (is a stride 0?)";
+      } else if (form == Form::kUserKernel && !traits.contiguous && !operation.parameters[i].strided) {
+        problem = " is not contiguous, and a kernel gets only its address; mark it as strided if the kernel applies the strides";
+      } else if (form < Form::kCopyDeviceToDevice && !traits.empty &&
+                 frame_.views[slot.at].memory == MemoryKind::kHostOnly) {
+        problem = " is accessible only to the host, but the task runs on the device; copy it there, or declare it accessible to both";
+      }
+      if (problem != nullptr) return Invalid(DescribeParameter(operation, i), problem);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<bool> CheckGrid(uint32_t index) const {
+    const Operation& operation = program_.operations[index];
+    for (size_t i = 0; i < operation.sizes.size(); ++i) {
+      const int64_t value = frame_.ValueOf(program_, operation.sizes[i]);
+      if (value < 0 || value > std::numeric_limits<int32_t>::max()) {
+        constexpr std::array kNames = {"grid", "block", "shared memory"};
+        return Invalid("a ", kNames[i / 3], " size of ", value, " is out of range");
+      }
+    }
+    const LaunchShape shape = ShapeOf(program_, frame_, operation);
+    if (std::ranges::count(shape.grid, 0U) > 0) return false;
+    RETURN_IF_ERROR(check_launch_(*program_.code[index].kernel, shape));
+    return true;
+  }
+
+  absl::StatusOr<bool> CheckBox(const Operation& operation) const {
+    constexpr int64_t kMaxPoints = int64_t{1} << 62;
+    int64_t points = 1;
+    bool overflow = false;
+    for (size_t i = 0; i < operation.sizes.size(); i += 2) {
+      const int64_t begin = frame_.ValueOf(program_, operation.sizes[i]);
+      const int64_t end = frame_.ValueOf(program_, operation.sizes[i + 1]);
+      if (end <= begin) return false;
+      int64_t extent = 0;
+      overflow |= __builtin_sub_overflow(end, begin, &extent) ||
+                  __builtin_mul_overflow(points, extent, &points) || points > kMaxPoints;
+    }
+    if (overflow) return Invalid("the index box has more than 2^62 points");
+    return true;
+  }
+
+  const LinkedProgram& program_;
+  const Frame& frame_;
+  LaunchCheck check_launch_;
+  std::vector<Traits> traits_;
+  std::vector<bool> has_work_;  // By operation.
+};
+
+bool SameElements(const View& a, const View& b) {
+  const Geometry& geometry = a.geometry;
+  if (a.address != b.address || InfoOf(geometry.type).bytes != InfoOf(b.geometry.type).bytes ||
+      geometry.shape != b.geometry.shape) {
+    return false;
+  }
+  for (int axis = 0; axis < geometry.rank; ++axis) {
+    if (geometry.shape[axis] > 1 && geometry.strides[axis] != b.geometry.strides[axis]) return false;
+  }
+  return true;
+}
+
+// Whether `other` may be an argument beside the written view `written`.
+bool MayShareTask(const View& written, const View& other, Access other_access) {
+  // Identical views are allowed because the source must see both names as one object, and a
+  // compiler may assume that it does not when their types differ.
+  if (!Writes(other_access) && written.geometry.type == other.geometry.type &&
+      SameElements(written, other)) {
+    return true;
+  }
+  return !Overlap(Region::Of(written.address, written.geometry),
+                  Region::Of(other.address, other.geometry));
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Form>> ChooseForms(const LinkedProgram& program, const Frame& frame,
+                                              LaunchCheck check_launch) {
+  FormChooser chooser(program, frame, check_launch);
+  std::vector<Form> forms(program.tasks.size());
+  for (uint32_t task = 0; task < forms.size(); ++task) {
+    const absl::StatusOr<Form> form = chooser.Choose(task);
+    if (!form.ok()) return InTask(task, form.status());
+    forms[task] = *form;
+  }
+  return forms;
+}
+
+absl::Status CheckArgumentOverlap(const Program& program, const Frame& frame,
+                                  const Aliases& aliases, std::span<const Form> forms) {
+  std::vector<bool> has_overlaps(aliases.group.size());
+  for (const auto& pair : aliases.overlaps) has_overlaps[pair.first] = true;
+  for (uint32_t index = 0; index < forms.size(); ++index) {
+    if (forms[index] == Form::kNothing) continue;
+    const Operation& operation = program.operations[program.tasks[index].operation];
+    const std::span<const uint32_t> arguments = program.ArgumentsOf(program.tasks[index]);
+    for (size_t w = 0; w < arguments.size(); ++w) {
+      if (!Writes(operation.parameters[w].access)) continue;
+      const uint32_t written = program.slots[arguments[w]].at;
+      const uint32_t group = aliases.group[written];
+      for (size_t o = 0; o < arguments.size(); ++o) {
+        const Access access = operation.parameters[o].access;
+        if (o == w || access == Access::kNone) continue;
+        const uint32_t other = program.slots[arguments[o]].at;
+        if ((has_overlaps[group] || aliases.group[other] == group) &&
+            !MayShareTask(frame.views[written], frame.views[other], access)) {
+          return InTask(index, Invalid(DescribeParameter(operation, w),
+                                       " is written and overlaps ", DescribeParameter(operation, o),
+                                       "; write to other memory and copy the result back"));
+        }
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace stfd

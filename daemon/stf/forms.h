@@ -1,0 +1,26 @@
+// Checks each task against a launch's bindings, and decides what kind of node it becomes.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "daemon/stf/aliases.h"
+#include "daemon/stf/linked_program.h"
+
+namespace stfd {
+
+// Whether the device can launch the kernel in that shape.
+using LaunchCheck = absl::FunctionRef<absl::Status(const Kernel&, const LaunchShape&)>;
+
+// One Form per task.
+absl::StatusOr<std::vector<Form>> ChooseForms(const LinkedProgram& program, const Frame& frame,
+                                              LaunchCheck check_launch);
+
+// Refuses a task whose result would depend on the order of its threads, because a view that it
+// writes overlaps another of its arguments.
+absl::Status CheckArgumentOverlap(const Program& program, const Frame& frame,
+                                  const Aliases& aliases, std::span<const Form> forms);
+
+}  // namespace stfd

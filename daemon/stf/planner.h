@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "daemon/stf/forms.h"
+#include "daemon/stf/hazards.h"
+#include "daemon/stf/linked_program.h"
+#include "daemon/stf/lowering.h"
+
+namespace stfd {
+
+// Everything that follows from a launch's views and sizes. Immutable, and shared by the launches
+// that bind the same ones.
+struct Layout {
+  Frame frame;
+  std::shared_ptr<const Plan> plan;
+  Footprint footprint;
+};
+
+// Makes the Layouts of one program, and remembers the Plans of recent signatures. Thread-safe.
+class Planner {
+ public:
+  // `modules` keeps the program's kernels alive.
+  Planner(LinkedProgram program, std::vector<std::shared_ptr<const void>> modules)
+      : program_(std::move(program)), modules_(std::move(modules)) {}
+
+  const LinkedProgram& program() const { return program_; }
+
+  // `views` and `bound_sizes` go by Slot::at.
+  absl::StatusOr<std::shared_ptr<const Layout>> Resolve(
+      std::vector<View> views, std::vector<std::optional<int64_t>> bound_sizes,
+      LaunchCheck check_launch);
+
+ private:
+  std::shared_ptr<const Plan> PlanFor(Signature signature);
+
+  const LinkedProgram program_;
+  const std::vector<std::shared_ptr<const void>> modules_;
+  std::mutex mutex_;
+  std::vector<std::pair<Signature, std::shared_ptr<const Plan>>> plans_;  // Most recent first.
+};
+
+}  // namespace stfd
