@@ -1,0 +1,9 @@
+# What `./dev build` builds.
+filegroup(
+    name = "programs",
+    srcs = [
+        "//client/stfctl",
+        "//daemon:stfd",
+    ],
+    visibility = ["//visibility:public"],
+)

@@ -1,0 +1,18 @@
+// What --json prints. Scripts depend on it: add fields, but never rename or remove one.
+//
+// Fields are named as in admin.proto. Unlike in Protobuf's own JSON, 64-bit values are numbers and
+// a field at its default is still there.
+#pragma once
+
+#include <string>
+
+#include "stfd/v1/admin.pb.h"
+
+namespace stfd::ctl {
+
+std::string Json(const v1::GetStatusResponse& status);
+
+// The totals over all devices, and the lists by_device, by_client and by_call_site.
+std::string Json(const v1::GetCacheStatsResponse& stats);
+
+}  // namespace stfd::ctl
