@@ -7,14 +7,21 @@ _NVCC = "{0}/bin/nvcc -ccbin {0}/bin/x86_64-conda-linux-gnu-g++ -std=c++20 -O2".
 # Machine code for Ampere and Hopper, and PTX for whatever comes after.
 _ARCHITECTURES = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=[sm_90,compute_90]"
 
-def cuda_library(name, src, hdrs = [], flags = [], **kwargs):
-    """One .cu file. `hdrs` lists every project header that it includes."""
+def _target(architecture):
+    return "-arch=" + architecture if architecture else _ARCHITECTURES
+
+def cuda_library(name, src, hdrs = [], flags = [], architecture = None, deps = [], **kwargs):
+    """One .cu file. `hdrs` lists every project header that it includes.
+
+    A file that is slow to compile can name one `architecture`, such as sm_80, and then gets only
+    that one's machine code and PTX.
+    """
     native.genrule(
         name = name + "_object",
         srcs = [src] + hdrs,
         outs = [name + ".cu.o"],
         # The pinned CCCL goes before the older one inside the toolkit.
-        cmd = " ".join([_NVCC, _ARCHITECTURES, "-I%s/include/cccl" % PREFIX, "-I."] + flags + [
+        cmd = " ".join([_NVCC, _target(architecture), "-I%s/include/cccl" % PREFIX, "-I."] + flags + [
             "-Xcompiler -fPIC -c $(location %s) -o $@" % src,
         ]),
     )
@@ -22,17 +29,16 @@ def cuda_library(name, src, hdrs = [], flags = [], **kwargs):
         name = name,
         srcs = [name + ".cu.o"],
         hdrs = hdrs,
-        deps = ["@env//:cudart"],
+        deps = deps + ["@env//:cudart"],
         **kwargs
     )
 
-def cuda_image(name, src, kind, architecture = None, **kwargs):
+def cuda_image(name, src, kind, architecture = None, hdrs = [], **kwargs):
     """Device code alone, as the file `name`. `kind` is ptx, cubin or fatbin."""
-    target = "-arch=" + architecture if architecture else _ARCHITECTURES
     native.genrule(
         name = name.replace(".", "_"),
-        srcs = [src],
+        srcs = [src] + hdrs,
         outs = [name],
-        cmd = "%s %s -%s $< -o $@" % (_NVCC, target, kind),
+        cmd = "%s %s -I. -%s $(location %s) -o $@" % (_NVCC, _target(architecture), kind, src),
         **kwargs
     )

@@ -1,0 +1,17 @@
+// The peers that use nothing but CUDA.
+#pragma once
+
+#include <memory>
+
+#include "bench/runner.h"
+#include "bench/workload.h"
+
+namespace stfd::bench {
+
+// A CUDA graph with the fewest edges, instantiated once. A launch patches only the varied node.
+std::unique_ptr<Runner> MakeGraphRunner(Workload workload);
+
+// Launches the kernels one by one on a stream.
+std::unique_ptr<Runner> MakeStreamRunner(Workload workload);
+
+}  // namespace stfd::bench

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+
+#include "bench/contender.h"
+
+namespace stfd::bench {
+
+// Times contenders in turn, over several rounds, so that a drift of the machine hits them alike.
+// Each gets about `time_each` in all. Returns their medians in microseconds. One that fails or
+// gives a wrong result is reported under `title`, and its median is not a number.
+std::map<std::string, double> Race(const std::string& title,
+                                   const std::map<std::string, Contender*>& contenders,
+                                   std::chrono::milliseconds time_each);
+
+}  // namespace stfd::bench

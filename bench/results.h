@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace stfd::bench {
+
+// What a target bounds.
+enum class Score : uint8_t {
+  kFigure,
+  kExcess,   // figure - peer
+  kRatio,    // figure / peer
+  kSpeedup,  // peer / figure
+};
+
+// One line of the table. A figure that could not be measured is not a number.
+struct Row {
+  std::string name;
+  std::string unit;
+  double figure = std::numeric_limits<double>::quiet_NaN();
+  std::string peer;  // Empty if there is none.
+  double peer_figure = std::numeric_limits<double>::quiet_NaN();
+  Score score = Score::kFigure;
+  std::optional<double> at_most;
+  std::optional<double> at_least;
+  std::string note;
+};
+
+// A section's process reports through these, at once, so that a later crash loses nothing.
+void Emit(const Row& row);
+void EmitFailure(const std::string& message);
+
+// Those of a whole run.
+struct Results {
+  struct Skipped {
+    std::string section;
+    std::string rows;
+  };
+
+  std::string device;
+  std::vector<Row> rows;
+  std::vector<Skipped> skipped;       // For want of a GPU.
+  std::vector<std::string> failures;  // Wrong results and errors, but not missed targets.
+
+  // Takes in a line that Emit or EmitFailure printed.
+  void Add(const std::string& section, const std::string& line);
+
+  void PrintTable(std::ostream& out) const;
+  void PrintJson(std::ostream& out) const;
+};
+
+}  // namespace stfd::bench
