@@ -1,0 +1,84 @@
+#include "stfd/array.h"
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <functional>
+
+#include "client/cpp/handle.h"
+#include "client/cpp/wire.h"
+
+namespace stfd {
+namespace {
+
+using Describe = std::function<void(v1::Command&, uint64_t at, uint64_t size)>;
+using Consume = std::function<void(const v1::CommandDone&, uint64_t at, uint64_t size)>;
+
+// Sends one command per chunk, a few ahead of the answers.
+void Transfer(const detail::Handle* handle, uint64_t buffer_size, uint64_t offset, uint64_t size, const Describe& describe, const Consume& consume) {
+  if (handle == nullptr) detail::ThrowInvalid("the buffer is empty or has been moved from");
+  // Now, or the first chunks of a write would land before the last was refused.
+  if (offset > buffer_size || size > buffer_size - offset) {
+    detail::ThrowInvalid(std::to_string(size) + " bytes at offset " + std::to_string(offset) + " reach past the end of a buffer of " + std::to_string(buffer_size) + " bytes");
+  }
+  detail::Connection& connection = *handle->connection();
+  connection.ThrowUnobserved();
+  constexpr size_t kAhead = 8;
+  const uint64_t chunk = std::min<uint64_t>(1 << 20, connection.welcome().limits().chunk_bytes());
+  std::deque<std::shared_ptr<detail::Pending>> sent;
+  for (uint64_t next = 0, at = 0; at < size; at += chunk, sent.pop_front()) {
+    for (; next < size && sent.size() < kAhead; next += chunk) {
+      v1::Command command;
+      describe(command, next, std::min(chunk, size - next));
+      sent.push_back(connection.Send(std::move(command)));
+    }
+    detail::Pending& oldest = *sent.front();
+    connection.Wait(oldest);
+    if (oldest.error) throw Error(*oldest.error);
+    consume(oldest.response->done(), at, std::min(chunk, size - at));
+  }
+  // What was read may be stale, if a launch before it failed.
+  connection.ThrowUnobserved();
+}
+
+}  // namespace
+
+Buffer::Buffer() = default;
+Buffer::Buffer(Buffer&&) noexcept = default;
+Buffer& Buffer::operator=(Buffer&&) noexcept = default;
+Buffer::~Buffer() = default;
+
+Buffer::Buffer(std::unique_ptr<detail::Handle> handle, uint64_t size, Accessibility accessibility, std::shared_ptr<std::byte> mapped)
+    : handle_(std::move(handle)), size_(size), accessibility_(accessibility), mapped_(std::move(mapped)) {}
+
+uint64_t Buffer::id() const { return handle_ == nullptr ? 0 : handle_->id(); }
+
+void Buffer::read(std::span<std::byte> into, uint64_t offset_bytes) const {
+  Transfer(handle_.get(), size_, offset_bytes, into.size(),
+      [&](v1::Command& command, uint64_t at, uint64_t size) {
+        command.mutable_read()->set_buffer(id());
+        command.mutable_read()->set_offset_bytes(offset_bytes + at);
+        command.mutable_read()->set_size_bytes(size);
+      },
+      [&](const v1::CommandDone& done, uint64_t at, uint64_t size) {
+        done.data(0).copy(reinterpret_cast<char*>(into.data() + at), size);
+      });
+}
+
+void Buffer::write(std::span<const std::byte> bytes, uint64_t offset_bytes) const {
+  Transfer(handle_.get(), size_, offset_bytes, bytes.size(),
+      [&](v1::Command& command, uint64_t at, uint64_t size) {
+        command.mutable_write()->set_buffer(id());
+        command.mutable_write()->set_offset_bytes(offset_bytes + at);
+        command.mutable_write()->set_data(bytes.data() + at, size);
+      },
+      [](const v1::CommandDone&, uint64_t, uint64_t) {});
+}
+
+Future Buffer::release() {
+  if (handle_ == nullptr) return {};
+  mapped_ = nullptr;
+  return {handle_->connection(), handle_->Release()};
+}
+
+}  // namespace stfd

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "client/cpp/launch.h"
+#include "client/cpp/pending.h"
+#include "client/cpp/ring_client.h"
+#include "client/cpp/rpc_stream.h"
+#include "client/cpp/stream_order.h"
+#include "stfd/client.h"
+
+namespace stfd::detail {
+
+// One session: numbers its commands, sends them by either transport, and matches up the answers.
+// Thread-safe. Once the session has ended, every request fails with the reason.
+class Connection {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  explicit Connection(ClientOptions options);
+  ~Connection() { Close(); }
+
+  const ClientOptions& options() const { return options_; }
+  const v1::Welcome& welcome() const { return welcome_; }
+  bool uses_ring() const { return uses_ring_; }
+
+  // Sends a request that is no command, and waits.
+  v1::SessionResponse Call(v1::SessionRequest request);
+  std::shared_ptr<Pending> Send(v1::Command command);
+  std::shared_ptr<Pending> Send(Launch launch, std::optional<CUstream_st*> stream);
+
+  // False if the deadline came first.
+  bool Wait(Pending& pending, Clock::time_point deadline = Clock::time_point::max());
+  // Waits, and throws its error, or else one that nobody looked at.
+  void Finish(Pending& pending);
+  void WaitForAll();
+
+  // Nobody will look at its error.
+  void Abandon(Pending& pending);
+  void ThrowUnobserved();
+
+  // Returns once the daemon holds nothing of ours.
+  void Close();
+
+ private:
+  void Greet();
+  void OpenRing();
+  void CheckSize(const v1::SessionRequest& request) const;
+  std::shared_ptr<Pending> Post(v1::SessionRequest request, uint64_t* sequence);
+  std::shared_ptr<Pending> Publish(const Launch& launch);
+  void WaitForRingRoom();
+  bool Poll(Pending& pending);
+  void SleepOnRing(Clock::time_point deadline, const std::function<bool()>& awake);
+  void OnResponse(v1::SessionResponse response);
+  void OnEnded(const std::string& why);
+  // With `mutex_` held.
+  void Harvest(uint16_t completion);
+  void HarvestAll();
+  void Complete(Pending& pending);
+  void KeepError(const Pending& pending);
+
+  const ClientOptions options_;
+  v1::Welcome welcome_;
+  bool uses_ring_ = false;
+
+  // Held from numbering a command until it is on its way. Taken before `mutex_`.
+  std::mutex send_mutex_;
+  uint64_t next_sequence_ = 1;
+
+  std::mutex mutex_;
+  std::condition_variable answered_;
+  uint64_t next_tag_ = 1;
+  std::unordered_map<uint64_t, std::shared_ptr<Pending>> by_tag_;
+  std::array<std::shared_ptr<Pending>, ring::kCompletions> by_completion_;
+  std::vector<uint16_t> free_completions_;
+  std::deque<Error> unobserved_;
+  std::atomic<bool> has_unobserved_ = false;
+  std::atomic<uint32_t> failures_seen_ = 0;
+  std::optional<Error> farewell_;  // Why the session ended, or is about to.
+  std::atomic<bool> ended_ = false;
+
+  // Set once, under both mutexes. With plain gRPC the ring serves only to order streams.
+  std::unique_ptr<RingClient> ring_;
+  std::unique_ptr<StreamOrder> streams_;
+
+  std::unique_ptr<RpcStream> rpc_;
+};
+
+}  // namespace stfd::detail

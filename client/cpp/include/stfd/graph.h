@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "stfd/module.h"
+#include "stfd/slots.h"
+
+namespace stfd {
+
+namespace detail {
+class GraphBuilder;
+}  // namespace detail
+
+// The indices from `begin` up to, but without, `end`.
+struct Range {
+  Range(Size first, Size past) : begin(std::move(first)), end(std::move(past)) {}
+  Range(Size count) : Range(0, std::move(count)) {}
+  template <std::integral T>
+  Range(T count) : Range(0, count) {}
+
+  Size begin;
+  Size end;
+};
+
+// A grid or a block.
+struct Dim3 {
+  Dim3(Size width, Size height = 1, Size depth = 1) : x(std::move(width)), y(std::move(height)), z(std::move(depth)) {}
+  template <std::integral T>
+  Dim3(T width) : Dim3(Size(width)) {}
+
+  Size x, y, z;
+};
+
+struct KernelConfig {
+  Dim3 grid = 1;
+  Dim3 block = 1;
+  Size shared_bytes = 0;
+  std::vector<uint32_t> cluster = {};  // Blocks along x, y and z; empty for no clusters.
+  bool cooperative = false;
+};
+
+// A task that has just been added. It must not outlive its graph.
+class TaskRef {
+ public:
+  TaskRef(detail::GraphBuilder& graph, uint32_t index) : graph_(&graph), index_(index) {}
+
+  // Names it in error messages.
+  TaskRef label(std::string text) const;
+  uint32_t index() const { return index_; }
+
+ private:
+  detail::GraphBuilder* graph_;
+  uint32_t index_;
+};
+
+// Tasks in program order. A launch gives the result of running them one after another, and runs
+// at the same time those that touch different memory. Building one talks to no daemon.
+class Graph {
+ public:
+  explicit Graph(std::string name = "");
+  Graph(Graph&&) noexcept;
+  Graph& operator=(Graph&&) noexcept;
+  ~Graph();
+
+  // Named slots, which launches bind. A size that is not bound is taken from the first array that
+  // has it in its shape.
+  Size dim(std::string name);
+  template <Element T>
+  Data data(std::string name, const std::vector<Size>& shape) { return data(std::move(name), type_of<T>(), shape); }
+  Data data(std::string name, DataType type, const std::vector<Size>& shape);
+  template <Element T>
+  Param param(std::string name) { return param(std::move(name), type_of<T>()); }
+  template <Element T>
+  Param param(std::string name, T fallback) { return param(std::move(name), Scalar(fallback)); }
+  Param param(std::string name, DataType type);
+  // Of the fallback's type, which may be a struct.
+  Param param(std::string name, const Scalar& fallback);
+
+  // Runs `source` once per element, in which each array's name stands for one of its elements:
+  //   g.map("y += a * x;", {{"x", read(x)}, {"y", rw(y)}, {"a", 3.14}});
+  TaskRef map(std::string_view source, const std::vector<NamedArgument>& arguments);
+
+  // Runs `source` once per point of the box, whose indices are i, j, k, and also i0 to i5:
+  //   g.parallel_for({Range(1, n - 1)}, "y(i) = x(i - 1) + x(i + 1);", {{"x", read(x)}, {"y", rw(y)}});
+  // The box is a list of ranges, so {4, 8} has two axes.
+  TaskRef parallel_for(std::initializer_list<Range> box, std::string_view source, const std::vector<NamedArgument>& arguments) {
+    return parallel_for(std::span(box.begin(), box.size()), source, arguments);
+  }
+  TaskRef parallel_for(std::span<const Range> box, std::string_view source, const std::vector<NamedArgument>& arguments);
+
+  TaskRef kernel(const Kernel& kernel, const KernelConfig& config, const std::vector<Argument>& arguments);
+
+  TaskRef copy(const Operand& from, const Operand& to);
+  // A number is converted to the array's type.
+  TaskRef fill(const Operand& to, const Argument& value);
+
+  size_t tasks() const;
+
+ private:
+  friend class Client;
+  std::unique_ptr<detail::GraphBuilder> builder_;
+};
+
+}  // namespace stfd

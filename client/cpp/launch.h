@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <source_location>
+#include <variant>
+#include <vector>
+
+#include "stfd/future.h"
+#include "stfd/slots.h"
+
+namespace stfd::detail {
+
+using SlotValue = std::variant<AnyView, Scalar>;
+
+struct SlotBinding {
+  uint32_t slot = 0;
+  const SlotValue* value = nullptr;
+};
+
+// A pair of words in the ring, and the value that orders one launch.
+struct StreamTicket {
+  uint32_t pair = 0;
+  uint32_t value = 0;
+};
+
+// A launch, whichever transport takes it.
+struct Launch {
+  uint64_t prepared = 0;
+  std::vector<SlotBinding> bindings;
+  CachePolicy policy = CachePolicy::kDefault;
+  std::source_location call_site;
+  std::optional<StreamTicket> stream;
+};
+
+}  // namespace stfd::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "client/cpp/graph_builder.h"
+#include "client/cpp/handle.h"
+
+namespace stfd::detail {
+
+struct PreparedState {
+  // Sends the graph, and waits for the daemon to check and compile it.
+  PreparedState(const std::shared_ptr<Connection>& connection, const GraphBuilder& graph, std::span<const SlotBinding> defaults);
+
+  Future Launch(std::vector<SlotBinding> bindings, const LaunchOptions& options, std::source_location call_site) const;
+
+  Handle handle;
+  std::string name;
+  size_t tasks;
+  absl::flat_hash_map<std::string, uint32_t> slot_by_name;
+};
+
+// Looks up the bindings' names in a map of them.
+template <typename Names>
+std::vector<SlotBinding> BySlot(std::span<const Binding> bindings, const Names& slot_by_name) {
+  std::vector<SlotBinding> result;
+  result.reserve(bindings.size());
+  for (const Binding& binding : bindings) {
+    const auto found = slot_by_name.find(binding.name);
+    if (found == slot_by_name.end()) {
+      throw Error(ErrorCode::kInvalidArgument, "the graph has no slot called \"" + std::string(binding.name) + "\"");
+    }
+    result.push_back({found->second, &binding.value});
+  }
+  return result;
+}
+
+// Prepared graphs without defaults for the latest graphs that were submitted. Thread-safe.
+class SubmitCache {
+ public:
+  std::shared_ptr<const PreparedState> Get(const std::shared_ptr<Connection>& connection, const GraphBuilder& graph);
+
+ private:
+  struct Entry {
+    std::string key;
+    std::shared_ptr<const PreparedState> prepared;
+  };
+
+  std::mutex mutex_;
+  std::list<Entry> entries_;  // Most recent first.
+  absl::flat_hash_map<std::string_view, std::list<Entry>::iterator> by_key_;
+  size_t key_bytes_ = 0;
+};
+
+}  // namespace stfd::detail

@@ -1,0 +1,44 @@
+load("//bazel:cc.bzl", "stfd_binary", "stfd_test")
+
+package(default_visibility = ["//:__pkg__"])
+
+EXAMPLES = [
+    "axpy",
+    "heat",
+    "own_kernel",
+]
+
+[stfd_binary(
+    name = name,
+    srcs = [name + ".cc"],
+    deps = ["//client/cpp:stfd"] + (["@env//:cudart"] if name == "own_kernel" else []),
+) for name in EXAMPLES]
+
+stfd_binary(
+    name = "demo_client",
+    srcs = ["demo_client.cc"],
+    deps = [
+        "//client/cpp:stfd",
+        "@env//:cudart",
+    ],
+)
+
+stfd_binary(
+    name = "demo",
+    srcs = ["demo.cc"],
+    data = [":demo_client"],
+    deps = [
+        "//client/cpp:admin",
+        "//examples/support:private_daemon",
+    ],
+)
+
+stfd_test(
+    name = "examples_test",
+    srcs = ["examples_test.cc"],
+    data = EXAMPLES + [":demo"],
+    deps = [
+        "//client/cpp:admin",
+        "//examples/support:private_daemon",
+    ],
+)

@@ -1,0 +1,47 @@
+#include "examples/support/private_daemon.h"
+
+#include <sys/wait.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <stdexcept>
+#include <thread>
+
+#include "posix/socket.h"
+
+namespace stfd::support {
+
+PrivateDaemon::PrivateDaemon(const std::vector<std::string>& flags, const Child::Options& options) {
+  // Not in $TMPDIR, which may be too long for the path of a socket.
+  std::string folder = "/tmp/stfd-XXXXXX";
+  if (mkdtemp(folder.data()) == nullptr) throw std::runtime_error("cannot create a folder in /tmp");
+  folder_ = folder;
+  std::filesystem::permissions(folder_, std::filesystem::perms::others_exec, std::filesystem::perm_options::add);
+  socket_ = folder_ / "stfd.sock";
+
+  std::vector<std::string> argv = {BuiltFile("daemon/stfd"), "--socket", socket_, "--state-dir", folder_ / "state", "--log-level", "warning"};
+  argv.insert(argv.end(), flags.begin(), flags.end());
+  process_ = std::make_unique<Child>(argv, options);
+  while (!posix::ConnectUnix(socket_)) {
+    siginfo_t exit{};
+    if (waitid(P_PID, pid(), &exit, WEXITED | WNOHANG | WNOWAIT) != 0 || exit.si_pid != 0) {
+      std::filesystem::remove_all(folder_);
+      throw std::runtime_error("the daemon did not start\n" + process_->ReadAll());
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+}
+
+PrivateDaemon::~PrivateDaemon() {
+  Stop();
+  std::error_code ignored;
+  std::filesystem::remove_all(folder_, ignored);
+}
+
+int PrivateDaemon::Stop() {
+  process_->Signal(SIGTERM);
+  return process_->Wait();
+}
+
+}  // namespace stfd::support
