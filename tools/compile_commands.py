@@ -23,11 +23,12 @@ class CompileCommand:
     library_folders: list[Path]
 
     def arguments(self) -> list[str]:
-        # What is not in the checkout counts as a system header, which tools pass over quickly.
+        # Tools pass over system headers. Bazel's own choice would hide the client's public ones.
         includes = [
-            f"-I{folder}" if folder.is_relative_to(ROOT) else f"-isystem{folder}"
-            for folder in self.project_folders + self.library_folders
+            f"-isystem{folder}" if "bazel-out" in folder.parts else f"-I{folder}"
+            for folder in self.project_folders
         ]
+        includes += [f"-isystem{folder}" for folder in self.library_folders]
         return [self.compiler, *self.flags, *includes, "-c", self.source]
 
 
@@ -51,8 +52,8 @@ def load() -> dict[str, CompileCommand]:
     """By source file. Builds the generated headers, and compiles nothing."""
     headers = output_of("bazel", "query", r'filter("\.h$", kind("generated file", //...:*))')
     output_of("bazel", "build", DISK_CACHE, *headers.split())
-    query = ["--output=jsonproto", "--noinclude_artifacts", 'mnemonic("CppCompile", //...)']
-    actions = json.loads(output_of("bazel", "aquery", *query))["actions"]
+    aquery = ["aquery", "--output=jsonproto", "--noinclude_artifacts", "--build_manual_tests"]
+    actions = json.loads(output_of("bazel", *aquery, 'mnemonic("CppCompile", //...)'))["actions"]
     info = bazel_info()
     built, fetched = Path(info["execution_root"]), Path(info["output_base"])
 
