@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "absl/log/check.h"
+#include "google/protobuf/io/coded_stream.h"
 #include "posix/socket.h"
 
 namespace stfd {
@@ -103,7 +104,12 @@ bool Channel::TakeMessage(google::protobuf::MessageLite& message, std::vector<po
     input_.reserve(consumed_ + sizeof(header) + header.bytes + kPieceBytes);
     return false;
   }
-  CHECK(message.ParseFromString(std::string_view(input_).substr(consumed_ + sizeof(header), header.bytes)));
+  google::protobuf::io::CodedInputStream body(
+      reinterpret_cast<const uint8_t*>(input_.data() + consumed_ + sizeof(header)),
+      static_cast<int>(header.bytes));
+  // A client's request may nest as deep as Protobuf allows, and here it lies inside our own.
+  body.SetRecursionLimit(2 * body.RecursionBudget());
+  CHECK(message.ParseFromCodedStream(&body));
   consumed_ += sizeof(header) + header.bytes;
   fds.clear();
   if (header.has_fds != 0) {

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <optional>
 
+#include "absl/log/globals.h"
 #include "daemon/base/errors.h"
 #include "daemon/front/session.h"
 #include "daemon/ir/limits.h"
@@ -58,6 +59,10 @@ class GrpcStream final : public grpc::ServerBidiReactor<v1::SessionRequest, v1::
 
  private:
   void OnReadDone(bool ok) override {
+    // gRPC reports a request that does not parse as if the client had half-closed.
+    if (!ok && (request_.tag() != 0 || request_.body_case() != v1::SessionRequest::BODY_NOT_SET)) {
+      return session_->OnEnded(Invalid("a request does not parse; are all its strings UTF-8?"));
+    }
     if (!ok) return Change([&] { half_closed_ = true; });
     {
       const std::scoped_lock lock(mutex_);
@@ -210,6 +215,8 @@ class GrpcServer final : public UserServer {
 }  // namespace
 
 std::unique_ptr<UserServer> UserServer::Start(Node& node, uid_t uid) {
+  // Or gRPC would log every connection that ends.
+  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kError);
   auto server = std::make_unique<GrpcServer>(node, uid);
   return server->started() ? std::move(server) : nullptr;
 }

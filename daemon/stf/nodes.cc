@@ -61,9 +61,11 @@ class NodeMaker {
 
   FillNode Fill() const {
     const Geometry& geometry = ViewOf(0).geometry;
+    uint32_t value = 0;  // Only the element's bytes: a negative size is sign-extended beyond them.
+    std::memcpy(&value, ValueOf(arguments_[1]), InfoOf(geometry.type).bytes);
     return {.to = LocationOf(0),
             .count = static_cast<uint64_t>(geometry.Count()),
-            .value = static_cast<uint32_t>(*static_cast<const uint64_t*>(ValueOf(arguments_[1]))),
+            .value = value,
             .element_bytes = InfoOf(geometry.type).bytes};
   }
 
