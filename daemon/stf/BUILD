@@ -32,6 +32,7 @@ stfd_test(
     srcs = [
         "hazards_test.cc",
         "overlap_test.cc",
+        "test_views.h",
     ],
     deps = [":stf"],
 )

@@ -1,0 +1,206 @@
+#include <memory>
+#include <random>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "daemon/cache/graph_cache.h"
+#include "daemon/cache/statistics.h"
+#include "daemon/ir/limits.h"
+#include "gtest/gtest.h"
+
+namespace stfd {
+namespace {
+
+using enum GraphCache::Action;
+using enum CacheReason;
+using Decision = GraphCache::Decision;
+using Patience = GraphCache::Patience;
+
+struct Launch {
+  uint64_t key = 0;
+  CachePolicy policy = CachePolicy::kAuto;
+  uint64_t client = 1;
+  const void* queue = nullptr;
+  const void* bindings = nullptr;
+  uint64_t bytes = 100;
+  Patience patience = Patience::kAlways;
+};
+
+// Room for five executables of the usual size.
+class CacheTest : public testing::Test {
+ protected:
+  Decision Acquire(const Launch& launch) {
+    // Hashes collide from 1000 on.
+    const auto key = std::make_shared<const PlanKey>(launch.key % 1000, std::vector{launch.key});
+    return cache_.Acquire({key, [&] { return launch.bytes; }, launch.policy, launch.client,
+                           launch.bindings, launch.queue, launch.patience});
+  }
+
+  void DestroyEvicted() {
+    for (const uint64_t bytes : std::exchange(dying_, {})) cache_.Destroyed(bytes);
+  }
+
+  // From start to end, as the engine would.
+  std::pair<GraphCache::Action, CacheReason> Run(const Launch& launch) {
+    Decision decision = Acquire(launch);
+    if (decision.action == kWait) {
+      DestroyEvicted();
+      decision = Acquire(launch);
+    }
+    if (decision.instance != nullptr) cache_.Release(*decision.instance);
+    return {decision.action, decision.reason};
+  }
+
+  void Fill(CachePolicy policy = CachePolicy::kAuto) {
+    for (uint64_t key = 1; key <= 5; ++key) ASSERT_EQ(Run({key, policy}).first, kBuild);
+  }
+
+  std::vector<uint64_t> dying_;
+  GraphCache cache_{
+      500, [this](std::unique_ptr<CachedGraph>, uint64_t bytes) { dying_.push_back(bytes); }};
+};
+
+TEST_F(CacheTest, ClientsShareAStructureButNotAHash) {
+  EXPECT_EQ(Run({1}), std::pair(kBuild, kFirstSeen));
+  EXPECT_EQ(Run({.key = 1, .client = 2}), std::pair(kReuse, kNone));
+  EXPECT_EQ(Run({1001}), std::pair(kBuild, kFirstSeen));
+  EXPECT_EQ(cache_.usage().entries, 2U);
+}
+
+TEST_F(CacheTest, BypassesSayWhy) {
+  Run({1});
+  EXPECT_EQ(Run({1, CachePolicy::kNever}), std::pair(kBypass, kPolicy));
+  EXPECT_EQ(Run({.key = 2, .policy = CachePolicy::kPin, .bytes = 501}),
+            std::pair(kBypass, kTooLarge));
+  cache_.SetBudget(0);
+  EXPECT_EQ(Run({1, CachePolicy::kAlways}), std::pair(kBypass, kPolicy));
+}
+
+TEST_F(CacheTest, ABusyExecutableIsQueuedOnlyBehindItself) {
+  const int queue = 0;
+  const Decision first = Acquire({.key = 1, .queue = &queue});
+  EXPECT_EQ(Acquire({.key = 1, .queue = &queue}).instance, first.instance);
+  EXPECT_EQ(Acquire({.key = 1, .client = 2, .queue = &queue}).reason, kAllBusy);
+  EXPECT_EQ(Acquire({.key = 1, .queue = nullptr}).reason, kAllBusy);
+  EXPECT_EQ(cache_.usage().entries, 1U);
+  EXPECT_EQ(cache_.usage().executables, 3U);
+}
+
+TEST_F(CacheTest, AClientGetsTheExecutableThatNeedsNoPatch) {
+  const int a = 0;
+  const int b = 0;
+  const std::vector<Launch> launches = {{.key = 1, .client = 2},
+                                        {.key = 1, .queue = &a, .bindings = &a},
+                                        {.key = 1, .queue = &b, .bindings = &b}};
+  const std::vector<Decision> first = {Acquire(launches[0]), Acquire(launches[1]),
+                                       Acquire(launches[2])};
+  for (const Decision& decision : first) cache_.Release(*decision.instance);
+  for (const int i : {2, 1, 0}) EXPECT_EQ(Acquire(launches[i]).instance, first[i].instance);
+}
+
+TEST_F(CacheTest, WhenFullAutoAdmitsOnlyWhatItSeesAgain) {
+  Fill();
+  EXPECT_EQ(Run({6}), std::pair(kBypass, kNotAdmitted));
+  EXPECT_EQ(cache_.usage().evictions, 0U);
+  EXPECT_EQ(Run({6}), std::pair(kBuild, kNotAdmitted));
+  EXPECT_EQ(Run({1}), std::pair(kBuild, kEvicted));
+  EXPECT_EQ(cache_.usage().evictions, 2U);
+}
+
+TEST_F(CacheTest, AScanLeavesTheHotSet) {
+  for (const uint64_t key : {1, 2, 3, 1, 2, 3}) Run({key});
+  for (uint64_t key = 10; key < 100; ++key)
+    ASSERT_EQ(Run({key, CachePolicy::kAlways}).first, kBuild);
+  for (const uint64_t key : {1, 2, 3}) EXPECT_EQ(Run({key}).first, kReuse);
+}
+
+TEST_F(CacheTest, EvictedBytesCountUntilDestroyed) {
+  Fill();
+  EXPECT_EQ(Acquire({6, CachePolicy::kAlways}).evictions, 1U);
+  const Decision again = Acquire({6, CachePolicy::kAlways});
+  EXPECT_EQ(again.action, kWait);
+  EXPECT_EQ(again.evictions, 0U);
+  EXPECT_EQ(cache_.usage().bytes, 500U);
+  DestroyEvicted();
+  EXPECT_EQ(Acquire({6, CachePolicy::kAlways}).action, kBuild);
+}
+
+TEST_F(CacheTest, TheImpatientEvictNothing) {
+  Fill();
+  EXPECT_EQ(Acquire({.key = 6, .patience = Patience::kOnlyIfRoom}).action, kWait);
+  EXPECT_EQ(Run({6}).first, kBypass) << "it was remembered";
+  EXPECT_EQ(Acquire({.key = 6, .patience = Patience::kIfPolicyInsists}).action, kBypass);
+  EXPECT_EQ(Acquire({.key = 6, .policy = CachePolicy::kAlways, .patience = Patience::kNone}).action,
+            kBypass);
+  EXPECT_EQ(cache_.usage().evictions, 0U);
+}
+
+TEST_F(CacheTest, PinsYieldOnlyToASmallerBudget) {
+  Fill(CachePolicy::kPin);
+  EXPECT_EQ(Run({6, CachePolicy::kPin}), std::pair(kBypass, kNotAdmitted));
+  EXPECT_EQ(cache_.usage().pinned_entries, 5U);
+  cache_.SetBudget(250);
+  DestroyEvicted();
+  EXPECT_EQ(cache_.usage().bytes, 200U);
+}
+
+TEST_F(CacheTest, ADroppedExecutableOutlivesItsLaunches) {
+  const Decision running = Acquire({1, CachePolicy::kPin});
+  const Decision refused = Acquire({1});
+  cache_.Drop(*refused.instance, kPatchRefused);
+  cache_.Release(*refused.instance);
+  EXPECT_TRUE(dying_.empty());
+  EXPECT_EQ(Run({1}), std::pair(kBuild, kPatchRefused));
+  EXPECT_EQ(cache_.usage().pinned_entries, 1U);
+  cache_.Release(*running.instance);
+  EXPECT_EQ(dying_.size(), 1U);
+}
+
+TEST_F(CacheTest, RandomTrafficKeepsTheBudgetAndLeaksNothing) {
+  std::mt19937 random(7);
+  std::vector<GraphCache::Instance*> running;
+  for (int round = 0; round < 20'000; ++round) {
+    const uint64_t key = random() % 20;
+    const auto policy = key == 0 ? CachePolicy::kPin : static_cast<CachePolicy>(1 + random() % 3);
+    const Decision decision =
+        Acquire({.key = key, .policy = policy, .client = random() % 3, .bytes = 20 + 10 * key});
+    if (decision.instance != nullptr) running.push_back(decision.instance);
+    // Only a destruction ends a wait.
+    ASSERT_TRUE(decision.action != kWait || cache_.HasDying());
+    ASSERT_LE(cache_.usage().bytes, 500U);
+    while (running.size() > random() % 4) {
+      std::swap(running[random() % running.size()], running.back());
+      cache_.Release(*running.back());
+      running.pop_back();
+    }
+    if (random() % 2 == 0) DestroyEvicted();
+  }
+  cache_.SetBudget(0);
+  for (GraphCache::Instance* instance : running) cache_.Release(*instance);
+  DestroyEvicted();
+  EXPECT_EQ(cache_.usage().bytes, 0U);
+  EXPECT_EQ(cache_.usage().entries, 0U);
+}
+
+TEST(CallSiteTable, StaysBounded) {
+  CallSiteTable table;
+  const Counters* first = &table.For("a.cc", 0);
+  for (uint32_t line = 1; line < 2 * limits::kCallSites; ++line) {
+    table.For("a.cc", line).Add({.outcome = CacheOutcome::kHit});
+  }
+  EXPECT_EQ(table.rows().size(), limits::kCallSites + 1);
+  EXPECT_EQ(table.For("", 0).Count(CacheOutcome::kHit), limits::kCallSites);
+  EXPECT_EQ(&table.For("a.cc", 0), first);
+}
+
+TEST(CallSiteTable, KeepsTheEndOfALongPath) {
+  CallSiteTable table;
+  table.For(std::string(1000, 'x') + "/main.cc", 1);
+  const std::string& file = table.rows().begin()->first.first;
+  EXPECT_EQ(file.size(), limits::kNameBytes);
+  EXPECT_TRUE(file.ends_with("/main.cc"));
+}
+
+}  // namespace
+}  // namespace stfd
