@@ -1,0 +1,32 @@
+load("//bazel:cc.bzl", "stfd_binary", "stfd_test")
+
+stfd_binary(
+    name = "worker",
+    testonly = True,
+    srcs = ["worker.cc"],
+    deps = ["//client/cpp:stfd"],
+)
+
+stfd_test(
+    name = "integration_test",
+    srcs = [
+        "clients_test.cc",
+        "daemon_test.cc",
+        "fixture.cc",
+        "fixture.h",
+        "mutation_test.cc",
+        "protocol_test.cc",
+        "raw_session.cc",
+        "raw_session.h",
+        "ring_test.cc",
+        "stfctl_test.cc",
+    ],
+    data = [":worker"],
+    deps = [
+        "//examples/support:private_daemon",
+        "//posix",
+        "//proto:layouts",
+        "//proto:services",
+        "@env//:json",
+    ],
+)

@@ -1,0 +1,130 @@
+// Launches that are nearly right. Each must be answered, and none may hurt the engine.
+#include <array>
+#include <limits>
+#include <map>
+#include <random>
+
+#include "google/protobuf/descriptor.h"
+#include "google/protobuf/message.h"
+#include "tests/integration/fixture.h"
+
+namespace stfd::test {
+namespace {
+
+using Field = google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+
+// No parallel_for, whose indices are the client's own risk. Strings are never changed.
+constexpr const char* kLaunch = R"(
+    command { launch {
+      submit {
+        graph {
+          slots { size {} }
+          slots { data { type: DATA_TYPE_INT32 shape: [{ slot: 0 }, {}] } }
+          slots { data { type: DATA_TYPE_INT32 shape: [{}, { constant: 4 }] } }
+          slots { scalar { type: DATA_TYPE_INT32 } }
+          slots { size { stride { slot: 2 axis: 1 } } }
+          slots { size { type: DATA_TYPE_INT32 arithmetic { op: OPERATOR_CEIL_DIVIDE
+                                                            left { slot: 4 } right { slot: 0 } } } }
+          operations { fill {} }
+          operations { copy {} }
+          operations { parameters { name: 'y' mode: ACCESS_MODE_READ_WRITE } map { source: '++y;' } }
+          operations { kernel { module_digest: '00000000000000000000000000000000'
+                                grid { slot: 0 } block { constant: 1 } cluster: 1 } }
+          tasks { operation: 0 arguments: [1, 3] }
+          tasks { operation: 1 arguments: [1, 2] }
+          tasks { operation: 2 arguments: 2 }
+          tasks { operation: 0 arguments: [1, 5] }
+        }
+        bindings { index: 1 view { buffer: $0 type: DATA_TYPE_INT32 shape: [3, 4] } }
+        bindings { index: 3 scalar { integer: 7 } }
+      }
+      bindings { index: 2 view { buffer: $0 offset_bytes: 128 type: DATA_TYPE_INT32
+                                 shape: [3, 4] strides: [-1, 3] } }
+      inputs { buffer: $0 offset_bytes: 4 data: 'abcd' }
+      outputs { buffer: $0 offset_bytes: 128 size_bytes: 1 }
+    } })";
+
+struct Place {
+  Message* message;
+  const Field* field;
+  int index;  // If the field is repeated.
+};
+
+void FindPlaces(Message& message, std::vector<Place>& places) {
+  const auto& fields = *message.GetReflection();
+  for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
+    const Field* field = message.GetDescriptor()->field(i);
+    const bool nested = field->cpp_type() == Field::CPPTYPE_MESSAGE;
+    if (field->cpp_type() == Field::CPPTYPE_STRING) continue;
+    if (!field->is_repeated() && nested && !fields.HasField(message, field)) continue;
+    for (int at = 0; at < (field->is_repeated() ? fields.FieldSize(message, field) : 1); ++at) {
+      places.push_back({&message, field, at});
+      if (!nested) continue;
+      FindPlaces(field->is_repeated() ? *fields.MutableRepeatedMessage(&message, field, at)
+                                      : *fields.MutableMessage(&message, field),
+                 places);
+    }
+  }
+}
+
+void Mutate(Message& root, std::mt19937& random) {
+  using Wide = std::numeric_limits<int64_t>;
+  constexpr std::array<int64_t, 8> kExtremes = {-1,       -4,       255,         65536,
+                                                1L << 31, 1L << 62, Wide::min(), Wide::max()};
+  const int64_t value = random() % 2 == 0 ? kExtremes[random() % kExtremes.size()]
+                                          : static_cast<int64_t>(random() % 8);
+  std::vector<Place> places;
+  FindPlaces(root, places);
+  const auto [message, field, index] = places[random() % places.size()];
+  const auto& fields = *message->GetReflection();
+  const bool nested = field->cpp_type() == Field::CPPTYPE_MESSAGE;
+  if (field->is_repeated() && (nested || random() % 4 == 0)) {
+    fields.SwapElements(message, field, index, fields.FieldSize(*message, field) - 1);
+    if (random() % 2 == 0) fields.RemoveLast(message, field);
+    return;
+  }
+  const auto narrow = static_cast<uint32_t>(value);
+  switch (field->cpp_type()) {
+    case Field::CPPTYPE_INT64:
+      return field->is_repeated() ? fields.SetRepeatedInt64(message, field, index, value)
+                                  : fields.SetInt64(message, field, value);
+    case Field::CPPTYPE_UINT32:
+      return field->is_repeated() ? fields.SetRepeatedUInt32(message, field, index, narrow)
+                                  : fields.SetUInt32(message, field, narrow);
+    case Field::CPPTYPE_UINT64:
+      return fields.SetUInt64(message, field, value);
+    case Field::CPPTYPE_ENUM:
+      return fields.SetEnumValue(message, field, static_cast<int>(narrow));
+    default:
+      return fields.ClearField(message, field);
+  }
+}
+
+using MutationTest = SessionTest;
+
+TEST_F(MutationTest, NoMalformedLaunchKillsTheEngine) {
+  const v1::SessionRequest good = ParseRequest(Substitute(kLaunch, NewBuffer(session_, 256)));
+  const auto run = [&](v1::SessionRequest request) {
+    request.mutable_command()->set_sequence(session_.NextSequence());
+    return session_.Call(request);
+  };
+  std::mt19937 random(1);
+  std::map<v1::ErrorCode, int> outcomes;
+  for (int round = 0; round < 2000; ++round) {
+    v1::SessionRequest request = good;
+    for (int i = 0; i <= round % 2; ++i)
+      Mutate(*request.mutable_command()->mutable_launch(), random);
+    SCOPED_TRACE(round);
+    v1::SessionResponse response;
+    ASSERT_NO_THROW(response = run(request)) << request.DebugString();
+    ASSERT_NE(response.error().code(), v1::ERROR_CODE_INTERNAL) << response.error().message();
+    ++outcomes[response.error().code()];
+  }
+  EXPECT_GT(outcomes[v1::ERROR_CODE_UNSPECIFIED], 100);
+  EXPECT_GT(outcomes[v1::ERROR_CODE_INVALID_ARGUMENT], 100);
+  EXPECT_THAT(run(good).done().data(), testing::ElementsAre("\x08"));
+}
+
+}  // namespace
+}  // namespace stfd::test
