@@ -1,0 +1,35 @@
+#pragma once
+
+#include <fstream>
+#include <iterator>
+#include <string>
+
+#include "examples/support/child.h"
+#include "gtest/gtest.h"
+#include "stfd/stfd.h"
+#include "tests/support/checks.h"
+#include "tests/support/fixture.h"
+#include "tests/support/work.h"
+
+namespace stfd::test {
+
+// The bytes of a file that was built in this folder.
+inline std::string Image(const std::string& name) {
+  std::ifstream file(support::BuiltFile("tests/gpu/" + name), std::ios::binary);
+  return {std::istreambuf_iterator<char>(file), std::istreambuf_iterator<char>()};
+}
+
+// From kernels.cu.
+inline Kernel LoadKernel(Client& client, const std::string& name) {
+  return client.load_fatbin(Image("kernels.fatbin")).kernel(name);
+}
+
+class Gpu : public DaemonTest {
+ protected:
+  std::string backend() const override { return "cuda"; }
+
+  Device device() { return client().devices().at(0); }
+  Report Submit(const Graph& graph) { return client().submit(graph).wait(); }
+};
+
+}  // namespace stfd::test

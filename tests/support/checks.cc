@@ -1,0 +1,52 @@
+#include "tests/support/checks.h"
+
+#include <stdexcept>
+#include <string_view>
+#include <thread>
+
+namespace stfd::test {
+namespace {
+
+std::string Describe(ErrorCode code, std::optional<uint32_t> task, const std::string& text) {
+  return "code " + std::to_string(static_cast<int>(code)) +
+         (task ? " in task " + std::to_string(*task) : "") + " with \"" + text + "\"";
+}
+
+}  // namespace
+
+testing::AssertionResult Refused(const Refusal& expected, const std::function<void()>& action) {
+  std::string got = "no error";
+  try {
+    action();
+  } catch (const Error& error) {
+    if (error.code() == expected.code &&
+        (!expected.task || error.details().task == expected.task) &&
+        std::string_view(error.what()).find(expected.text) != std::string_view::npos) {
+      return testing::AssertionSuccess();
+    }
+    got = Describe(error.code(), error.details().task, error.what());
+  }
+  return testing::AssertionFailure()
+         << "expected " << Describe(expected.code, expected.task, expected.text) << ", but got "
+         << got;
+}
+
+Error ErrorOf(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error;
+  }
+  throw std::logic_error("it was not refused");
+}
+
+bool Eventually(const std::function<bool()>& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return true;
+}
+
+}  // namespace stfd::test
