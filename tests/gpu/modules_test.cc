@@ -75,7 +75,9 @@ TEST_F(Gpu, KernelsAreFoundByTheirPlainNamesIfThoseAreUnique) {
 TEST_F(Gpu, SourceMayIncludeTheHalfPrecisionHeader) {
   const Module module = client().compile(R"(
     #include <cuda_fp16.h>
-    extern "C" __global__ void scale(__half* x, __half a) { x[threadIdx.x] = __hmul(x[threadIdx.x], a); }
+    extern "C" __global__ void scale(__half* x, __half a) {
+      x[threadIdx.x] = __hmul(x[threadIdx.x], a);
+    }
   )");
   const auto x = client().array(std::vector{Half(1.5F), Half(-3.0F)});
   Graph graph;
