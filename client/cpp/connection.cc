@@ -195,7 +195,8 @@ bool Connection::Wait(Pending& pending, Clock::time_point deadline) {
       SleepOnRing(deadline, [&] { return Poll(pending); });
     } else {
       std::unique_lock lock(mutex_);
-      answered_.wait_until(lock, deadline, [&] { return pending.done.load(); });
+      // The library converts it to another clock, in which a far deadline overflows.
+      answered_.wait_until(lock, std::min(deadline, Clock::now() + std::chrono::hours(1)), [&] { return pending.done.load(); });
     }
   }
   return true;
