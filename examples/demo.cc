@@ -15,8 +15,9 @@ using stfd::support::Child;
 bool run_clients(const std::string& socket, int first, int last) {
   std::list<Child> clients;
   for (int number = first; number <= last; ++number) {
-    clients.emplace_back(std::vector<std::string>{BuiltFile("examples/demo_client"), std::to_string(number)},
-                         Child::Options{.environment = {"STFD_SOCKET=" + socket}});
+    clients.emplace_back(
+        std::vector<std::string>{BuiltFile("examples/demo_client"), std::to_string(number)},
+        Child::Options{.environment = {"STFD_SOCKET=" + socket}});
   }
   bool ok = true;
   for (Child& client : clients) {

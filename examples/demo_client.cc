@@ -37,7 +37,9 @@ class Rows {
   }
 
   stfd::View<int> row(int index) const { return array_.select(0, index); }
-  const char* origin() const { return own_ ? "cudaMalloc memory shared by IPC handle" : "the daemon's memory"; }
+  const char* origin() const {
+    return own_ ? "cudaMalloc memory shared by IPC handle" : "the daemon's memory";
+  }
 
   std::vector<int> read() const {
     if (!own_) return array_.to_vector();
@@ -61,7 +63,8 @@ bool run(int number) {
 
   // The first two tasks are independent, and run side by side.
   stfd::Graph graph("demo");
-  graph.map("y += a * x;", {{"x", stfd::read(rows.row(0))}, {"y", stfd::rw(rows.row(1))}, {"a", number}});
+  graph.map("y += a * x;",
+            {{"x", stfd::read(rows.row(0))}, {"y", stfd::rw(rows.row(1))}, {"a", number}});
   graph.fill(rows.row(2), number);
   graph.map("z += y;", {{"y", stfd::read(rows.row(1))}, {"z", stfd::rw(rows.row(2))}});
   const stfd::Prepared step = client.prepare(graph);
@@ -74,7 +77,8 @@ bool run(int number) {
     expected[2 * kCount + i] = number + expected[kCount + i];
   }
   const bool right = rows.read() == expected;
-  std::cout << "client " << number << ", " << rows.origin() << ": " << (right ? "correct" : "WRONG");
+  std::cout << "client " << number << ", " << rows.origin() << ": "
+            << (right ? "correct" : "WRONG");
   for (const auto& [outcome, count] : outcomes) std::cout << ", " << count << ' ' << outcome;
   std::cout << '\n';
   return right;

@@ -18,8 +18,10 @@ int main() {
   const stfd::Data next = graph.data<double>("next", {n});
   const stfd::Param rate = graph.param<double>("rate");
   // The ends keep their values, so `next` is not wholly overwritten.
-  graph.parallel_for({stfd::Range(1, n - 1)}, "v(i) = u(i) + r * (u(i - 1) - 2 * u(i) + u(i + 1));",
-                     {{"u", stfd::read(now)}, {"v", stfd::rw(next)}, {"r", rate}}).label("diffuse");
+  graph
+      .parallel_for({stfd::Range(1, n - 1)}, "v(i) = u(i) + r * (u(i - 1) - 2 * u(i) + u(i + 1));",
+                    {{"u", stfd::read(now)}, {"v", stfd::rw(next)}, {"r", rate}})
+      .label("diffuse");
 
   // A sine that is zero at both ends keeps its shape, and shrinks by a known factor at each step.
   const double angle = M_PI / (kPoints - 1);
@@ -37,7 +39,9 @@ int main() {
   }
 
   double error = 0;
-  for (int i = 0; const double value : from.to_vector()) error += std::abs(value - shrinks_to * start[i++]);
-  std::cout << "after " << kSteps << " steps the wave is " << shrinks_to << " high; error " << error << '\n';
+  for (int i = 0; const double value : from.to_vector())
+    error += std::abs(value - shrinks_to * start[i++]);
+  std::cout << "after " << kSteps << " steps the wave is " << shrinks_to << " high; error " << error
+            << '\n';
   return error < 1e-9 ? 0 : 1;
 }

@@ -6,7 +6,9 @@
 namespace stfd::posix {
 namespace {
 
-size_t WithGuards(size_t size) { return (size + PageSize() - 1) / PageSize() * PageSize() + 2 * PageSize(); }
+size_t WithGuards(size_t size) {
+  return (size + PageSize() - 1) / PageSize() * PageSize() + 2 * PageSize();
+}
 
 }  // namespace
 

@@ -36,7 +36,8 @@ UniqueFd ConnectUnix(const std::string& path) {
   return fd;
 }
 
-ssize_t Send(int socket, std::span<const std::byte> bytes, std::span<const UniqueFd> fds, int flags) {
+ssize_t Send(int socket, std::span<const std::byte> bytes, std::span<const UniqueFd> fds,
+             int flags) {
   if (fds.size() > kMaxFdsPerMessage) {
     errno = EINVAL;
     return -1;

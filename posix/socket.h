@@ -22,7 +22,8 @@ std::optional<sockaddr_un> UnixAddress(const std::string& path);
 UniqueFd ConnectUnix(const std::string& path);
 
 // As send(2), never raising SIGPIPE. The descriptors travel with the first byte.
-ssize_t Send(int socket, std::span<const std::byte> bytes, std::span<const UniqueFd> fds, int flags = 0);
+ssize_t Send(int socket, std::span<const std::byte> bytes, std::span<const UniqueFd> fds,
+             int flags = 0);
 
 struct Received {
   ssize_t bytes = 0;  // As recv(2) returns.

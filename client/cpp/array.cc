@@ -15,11 +15,14 @@ using Describe = std::function<void(v1::Command&, uint64_t at, uint64_t size)>;
 using Consume = std::function<void(const v1::CommandDone&, uint64_t at, uint64_t size)>;
 
 // Sends one command per chunk, a few ahead of the answers.
-void Transfer(const detail::Handle* handle, uint64_t buffer_size, uint64_t offset, uint64_t size, const Describe& describe, const Consume& consume) {
+void Transfer(const detail::Handle* handle, uint64_t buffer_size, uint64_t offset, uint64_t size,
+              const Describe& describe, const Consume& consume) {
   if (handle == nullptr) detail::ThrowInvalid("the buffer is empty or has been moved from");
   // Now, or the first chunks of a write would land before the last was refused.
   if (offset > buffer_size || size > buffer_size - offset) {
-    detail::ThrowInvalid(std::to_string(size) + " bytes at offset " + std::to_string(offset) + " reach past the end of a buffer of " + std::to_string(buffer_size) + " bytes");
+    detail::ThrowInvalid(std::to_string(size) + " bytes at offset " + std::to_string(offset) +
+                         " reach past the end of a buffer of " + std::to_string(buffer_size) +
+                         " bytes");
   }
   detail::Connection& connection = *handle->connection();
   connection.ThrowUnobserved();
@@ -48,13 +51,18 @@ Buffer::Buffer(Buffer&&) noexcept = default;
 Buffer& Buffer::operator=(Buffer&&) noexcept = default;
 Buffer::~Buffer() = default;
 
-Buffer::Buffer(std::unique_ptr<detail::Handle> handle, uint64_t size, Accessibility accessibility, std::shared_ptr<std::byte> mapped)
-    : handle_(std::move(handle)), size_(size), accessibility_(accessibility), mapped_(std::move(mapped)) {}
+Buffer::Buffer(std::unique_ptr<detail::Handle> handle, uint64_t size, Accessibility accessibility,
+               std::shared_ptr<std::byte> mapped)
+    : handle_(std::move(handle)),
+      size_(size),
+      accessibility_(accessibility),
+      mapped_(std::move(mapped)) {}
 
 uint64_t Buffer::id() const { return handle_ == nullptr ? 0 : handle_->id(); }
 
 void Buffer::read(std::span<std::byte> into, uint64_t offset_bytes) const {
-  Transfer(handle_.get(), size_, offset_bytes, into.size(),
+  Transfer(
+      handle_.get(), size_, offset_bytes, into.size(),
       [&](v1::Command& command, uint64_t at, uint64_t size) {
         command.mutable_read()->set_buffer(id());
         command.mutable_read()->set_offset_bytes(offset_bytes + at);
@@ -66,7 +74,8 @@ void Buffer::read(std::span<std::byte> into, uint64_t offset_bytes) const {
 }
 
 void Buffer::write(std::span<const std::byte> bytes, uint64_t offset_bytes) const {
-  Transfer(handle_.get(), size_, offset_bytes, bytes.size(),
+  Transfer(
+      handle_.get(), size_, offset_bytes, bytes.size(),
       [&](v1::Command& command, uint64_t at, uint64_t size) {
         command.mutable_write()->set_buffer(id());
         command.mutable_write()->set_offset_bytes(offset_bytes + at);

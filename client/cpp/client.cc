@@ -15,14 +15,16 @@ namespace {
 using detail::Connection;
 using detail::Handle;
 
-Buffer Borrow(const std::shared_ptr<Connection>& connection, v1::BorrowBuffer borrow, uint64_t offset, uint64_t size, Accessibility accessibility) {
+Buffer Borrow(const std::shared_ptr<Connection>& connection, v1::BorrowBuffer borrow,
+              uint64_t offset, uint64_t size, Accessibility accessibility) {
   borrow.set_offset_bytes(offset);
   borrow.set_size_bytes(size);
   borrow.set_accessibility(static_cast<v1::Accessibility>(accessibility));
   v1::SessionRequest request;
   *request.mutable_borrow_buffer() = std::move(borrow);
   const uint64_t id = connection->Call(std::move(request)).buffer().id();
-  return {std::make_unique<Handle>(connection, id, /*borrowed=*/true), size, accessibility, nullptr};
+  return {std::make_unique<Handle>(connection, id, /*borrowed=*/true), size, accessibility,
+          nullptr};
 }
 
 uint64_t Deposit(Connection& connection, int fd) {
@@ -30,19 +32,24 @@ uint64_t Deposit(Connection& connection, int fd) {
   return detail::Deposit(connection.options().socket, connection.welcome().token(), fd);
 }
 
-std::shared_ptr<std::byte> Map(const Connection& connection, const v1::BufferInfo& buffer, uint64_t size) {
-  const auto fds = detail::Redeem(connection.options().socket, connection.welcome().token(), buffer.map_ticket(), 1);
+std::shared_ptr<std::byte> Map(const Connection& connection, const v1::BufferInfo& buffer,
+                               uint64_t size) {
+  const auto fds = detail::Redeem(connection.options().socket, connection.welcome().token(),
+                                  buffer.map_ticket(), 1);
   const uint64_t within_page = buffer.map_offset_bytes() % posix::PageSize();
-  const auto mapping = std::make_shared<posix::Mapping>(
-      posix::Mapping::Shared(fds[0].get(), within_page + size, buffer.map_offset_bytes() - within_page));
-  if (!*mapping) throw Error(ErrorCode::kOutOfMemory, "cannot map " + std::to_string(size) + " bytes into this process");
+  const auto mapping = std::make_shared<posix::Mapping>(posix::Mapping::Shared(
+      fds[0].get(), within_page + size, buffer.map_offset_bytes() - within_page));
+  if (!*mapping)
+    throw Error(ErrorCode::kOutOfMemory,
+                "cannot map " + std::to_string(size) + " bytes into this process");
   return {mapping, mapping->data() + within_page};
 }
 
 }  // namespace
 
 Client::Client(ClientOptions options)
-    : connection_(std::make_shared<Connection>(std::move(options))), submitted_(std::make_unique<detail::SubmitCache>()) {}
+    : connection_(std::make_shared<Connection>(std::move(options))),
+      submitted_(std::make_unique<detail::SubmitCache>()) {}
 
 Client::Client(Client&&) noexcept = default;
 
@@ -69,23 +76,30 @@ Buffer Client::allocate(uint64_t size, Accessibility accessibility) {
   create.set_map(on_host);
   const v1::BufferInfo info = connection_->Call(std::move(request)).buffer();
   auto handle = std::make_unique<Handle>(connection_, info.id());
-  return {std::move(handle), size, accessibility, on_host && size > 0 ? Map(*connection_, info, size) : nullptr};
+  return {std::move(handle), size, accessibility,
+          on_host && size > 0 ? Map(*connection_, info, size) : nullptr};
 }
 
 Buffer Client::borrow_bytes(void* device_pointer, uint64_t size) {
   if (size == 0) return allocate(0, Accessibility::kDevice);  // Its pointer may well be null.
   const detail::cuda::Exported exported = detail::cuda::Export(device_pointer);
-  return std::visit([&](const auto& memory) { return borrow(memory, exported.offset, size, Accessibility::kDevice); }, exported.memory);
+  return std::visit(
+      [&](const auto& memory) {
+        return borrow(memory, exported.offset, size, Accessibility::kDevice);
+      },
+      exported.memory);
 }
 
-Buffer Client::borrow(const IpcMemory& memory, uint64_t offset, uint64_t size, Accessibility accessibility) {
+Buffer Client::borrow(const IpcMemory& memory, uint64_t offset, uint64_t size,
+                      Accessibility accessibility) {
   v1::BorrowBuffer borrow;
   borrow.mutable_cuda_ipc()->set_handle(memory.handle.data(), memory.handle.size());
   borrow.mutable_cuda_ipc()->set_device(detail::Utf8(memory.device, "a device's UUID"));
   return Borrow(connection_, std::move(borrow), offset, size, accessibility);
 }
 
-Buffer Client::borrow(const VmmMemory& memory, uint64_t offset, uint64_t size, Accessibility accessibility) {
+Buffer Client::borrow(const VmmMemory& memory, uint64_t offset, uint64_t size,
+                      Accessibility accessibility) {
   v1::BorrowBuffer borrow;
   v1::VmmMemory& vmm = *borrow.mutable_vmm();
   vmm.set_device(detail::Utf8(memory.device, "a device's UUID"));
@@ -95,13 +109,16 @@ Buffer Client::borrow(const VmmMemory& memory, uint64_t offset, uint64_t size, A
   return Borrow(connection_, std::move(borrow), offset, size, accessibility);
 }
 
-Buffer Client::borrow(const MemfdMemory& memory, uint64_t offset, uint64_t size, Accessibility accessibility) {
+Buffer Client::borrow(const MemfdMemory& memory, uint64_t offset, uint64_t size,
+                      Accessibility accessibility) {
   v1::BorrowBuffer borrow;
   borrow.mutable_memfd()->set_ticket(Deposit(*connection_, memory.fd));
   return Borrow(connection_, std::move(borrow), offset, size, accessibility);
 }
 
-Module Client::compile(std::string_view cuda_source) { return load(v1::LoadModule::kCudaSource, cuda_source); }
+Module Client::compile(std::string_view cuda_source) {
+  return load(v1::LoadModule::kCudaSource, cuda_source);
+}
 Module Client::load_ptx(std::string_view ptx) { return load(v1::LoadModule::kPtx, ptx); }
 Module Client::load_cubin(std::string_view image) { return load(v1::LoadModule::kCubin, image); }
 Module Client::load_fatbin(std::string_view image) { return load(v1::LoadModule::kFatbin, image); }
@@ -127,12 +144,15 @@ Prepared Client::prepare(const Graph& graph, const std::vector<Binding>& binding
   std::vector<detail::SlotBinding> defaults = detail::BySlot(bindings, builder.slot_by_name());
   std::unordered_set<uint32_t> given;
   for (const detail::SlotBinding& binding : defaults) given.insert(binding.slot);
-  std::ranges::copy_if(builder.defaults(), std::back_inserter(defaults), [&](const auto& own) { return !given.contains(own.slot); });
+  std::ranges::copy_if(builder.defaults(), std::back_inserter(defaults),
+                       [&](const auto& own) { return !given.contains(own.slot); });
   return Prepared(std::make_unique<detail::PreparedState>(connection_, builder, defaults));
 }
 
-Future Client::submit(const Graph& graph, const LaunchOptions& options, std::source_location call_site) {
-  return submitted_->Get(connection_, *graph.builder_)->Launch(graph.builder_->defaults(), options, call_site);
+Future Client::submit(const Graph& graph, const LaunchOptions& options,
+                      std::source_location call_site) {
+  return submitted_->Get(connection_, *graph.builder_)
+      ->Launch(graph.builder_->defaults(), options, call_site);
 }
 
 void Client::synchronize() {
@@ -145,7 +165,8 @@ const std::string& Client::backend() const { return connection_->welcome().backe
 std::vector<Device> Client::devices() const {
   std::vector<Device> devices;
   for (const v1::Device& device : connection_->welcome().devices()) {
-    devices.push_back({device.uuid(), device.name(), device.memory_bytes(), device.compute_capability()});
+    devices.push_back(
+        {device.uuid(), device.name(), device.memory_bytes(), device.compute_capability()});
   }
   return devices;
 }

@@ -29,8 +29,9 @@ ClientOptions WithDefaults(ClientOptions options) {
 }  // namespace
 
 Connection::Connection(ClientOptions options) : options_(WithDefaults(std::move(options))) {
-  rpc_ = RpcStream::Open(options_.socket, {[this](v1::SessionResponse response) { OnResponse(std::move(response)); },
-                                           [this](const std::string& why) { OnEnded(why); }});
+  rpc_ = RpcStream::Open(options_.socket,
+                         {[this](v1::SessionResponse response) { OnResponse(std::move(response)); },
+                          [this](const std::string& why) { OnEnded(why); }});
   try {
     Greet();
   } catch (...) {
@@ -47,7 +48,9 @@ void Connection::Greet() {
   hello.set_pid(getpid());
   hello.set_cache_policy(static_cast<v1::CachePolicy>(options_.cache));
   welcome_ = Call(std::move(request)).welcome();
-  if (options_.transport == Transport::kGrpc || std::ranges::count(welcome_.features(), "ring") == 0) return;
+  if (options_.transport == Transport::kGrpc ||
+      std::ranges::count(welcome_.features(), "ring") == 0)
+    return;
   try {
     OpenRing();
     uses_ring_ = true;
@@ -63,11 +66,13 @@ void Connection::OpenRing() {
   const std::shared_ptr<Pending> opened = Post(std::move(request), nullptr);
   Wait(*opened);
   if (opened->error) throw Error(*opened->error);
-  std::vector<posix::UniqueFd> fds = Redeem(options_.socket, welcome_.token(), opened->response->ring().ticket(), 2);
+  std::vector<posix::UniqueFd> fds =
+      Redeem(options_.socket, welcome_.token(), opened->response->ring().ticket(), 2);
   const std::scoped_lock lock(mutex_);
   ring_ = std::make_unique<RingClient>(fds[0].get(), std::move(fds[1]));
   streams_ = std::make_unique<StreamOrder>(ring_->memory());
-  for (uint16_t completion = ring::kCompletions; completion > 0;) free_completions_.push_back(--completion);
+  for (uint16_t completion = ring::kCompletions; completion > 0;)
+    free_completions_.push_back(--completion);
 }
 
 void Connection::Close() {
@@ -99,8 +104,11 @@ std::shared_ptr<Pending> Connection::Send(v1::Command command) {
 void Connection::CheckSize(const v1::SessionRequest& request) const {
   const v1::Limits& limits = welcome_.limits();
   constexpr uint64_t kEnvelopeBytes = 64;
-  if (const uint64_t size = request.ByteSizeLong() + kEnvelopeBytes; !request.has_hello() && size > limits.message_bytes()) {
-    throw Error(ErrorCode::kLimitExceeded, "too many bytes in a request: " + std::to_string(size) + ", and the limit is " + std::to_string(limits.message_bytes()),
+  if (const uint64_t size = request.ByteSizeLong() + kEnvelopeBytes;
+      !request.has_hello() && size > limits.message_bytes()) {
+    throw Error(ErrorCode::kLimitExceeded,
+                "too many bytes in a request: " + std::to_string(size) + ", and the limit is " +
+                    std::to_string(limits.message_bytes()),
                 {.limit = Error::Limit{size, limits.message_bytes()}});
   }
 }
@@ -109,10 +117,12 @@ void Connection::CheckSize(const v1::SessionRequest& request) const {
 std::shared_ptr<Pending> Connection::Post(v1::SessionRequest request, uint64_t* sequence) {
   auto pending = std::make_shared<Pending>();
   std::unique_lock lock(mutex_);
-  answered_.wait(lock, [&] { return by_tag_.size() < std::max(welcome_.limits().requests_in_flight(), 1U); });
+  answered_.wait(
+      lock, [&] { return by_tag_.size() < std::max(welcome_.limits().requests_in_flight(), 1U); });
   if (ended_) throw Error(*farewell_);
   request.set_tag(next_tag_++);
-  if (sequence != nullptr) request.mutable_command()->set_sequence(pending->sequence = (*sequence)++);
+  if (sequence != nullptr)
+    request.mutable_command()->set_sequence(pending->sequence = (*sequence)++);
   by_tag_.emplace(request.tag(), pending);
   lock.unlock();
   rpc_->Send(std::move(request));
@@ -131,7 +141,8 @@ std::shared_ptr<Pending> Connection::Send(Launch launch, std::optional<CUstream_
   }
   // From here on only the end of the session can stop the launch, and so leave its stream waiting.
   if (stream && ring_ == nullptr) OpenRing();
-  while (stream && !ended_ && !(launch.stream = streams_->Enter(*stream))) std::this_thread::sleep_for(microseconds(50));
+  while (stream && !ended_ && !(launch.stream = streams_->Enter(*stream)))
+    std::this_thread::sleep_for(microseconds(50));
   try {
     if (by_ring) return Publish(launch);
     if (launch.stream) {
@@ -182,7 +193,8 @@ bool Connection::Wait(Pending& pending, Clock::time_point deadline) {
   if (Poll(pending)) return true;
   // Waking from sleep takes longer than most launches do.
   const Clock::time_point start = Clock::now();
-  for (Clock::time_point now = start; now < deadline && now - start < options_.poll_time; now = Clock::now()) {
+  for (Clock::time_point now = start; now < deadline && now - start < options_.poll_time;
+       now = Clock::now()) {
     for (int spin = 0; spin < 32; ++spin) {
       if (Poll(pending)) return true;
       posix::CpuRelax();
@@ -196,7 +208,8 @@ bool Connection::Wait(Pending& pending, Clock::time_point deadline) {
     } else {
       std::unique_lock lock(mutex_);
       // The library converts it to another clock, in which a far deadline overflows.
-      answered_.wait_until(lock, std::min(deadline, Clock::now() + std::chrono::hours(1)), [&] { return pending.done.load(); });
+      answered_.wait_until(lock, std::min(deadline, Clock::now() + std::chrono::hours(1)),
+                           [&] { return pending.done.load(); });
     }
   }
   return true;
@@ -206,7 +219,9 @@ void Connection::SleepOnRing(Clock::time_point deadline, const std::function<boo
   ring::Control& control = ring_->memory().control;
   ++control.sleepers;
   const uint32_t seen = control.completions;
-  if (!awake()) posix::FutexWait(control.completions, seen, std::max(deadline - Clock::now(), Clock::duration::zero()));
+  if (!awake())
+    posix::FutexWait(control.completions, seen,
+                     std::max(deadline - Clock::now(), Clock::duration::zero()));
   --control.sleepers;
 }
 
@@ -221,7 +236,8 @@ void Connection::WaitForAll() {
   std::vector<std::shared_ptr<Pending>> all;
   {
     const std::scoped_lock lock(mutex_);
-    std::ranges::copy_if(by_completion_, std::back_inserter(all), [](const auto& pending) { return pending != nullptr; });
+    std::ranges::copy_if(by_completion_, std::back_inserter(all),
+                         [](const auto& pending) { return pending != nullptr; });
     for (const auto& [tag, pending] : by_tag_) {
       if (pending->sequence != 0) all.push_back(pending);
     }
@@ -250,7 +266,9 @@ void Connection::KeepError(const Pending& pending) {
   if (!pending.error || pending.observed) return;
   Error::Details details = pending.error->details();
   details.compile_log.clear();  // It is in what() already.
-  unobserved_.emplace_back(pending.error->code(), std::string("an earlier launch failed: ") + pending.error->what(), details);
+  unobserved_.emplace_back(pending.error->code(),
+                           std::string("an earlier launch failed: ") + pending.error->what(),
+                           details);
   has_unobserved_ = true;
 }
 
@@ -291,7 +309,9 @@ void Connection::OnResponse(v1::SessionResponse response) {
 
 void Connection::OnEnded(const std::string& why) {
   const std::scoped_lock lock(mutex_);
-  if (!farewell_) farewell_.emplace(ErrorCode::kUnavailable, "the connection to the daemon was lost (" + why + ")");
+  if (!farewell_)
+    farewell_.emplace(ErrorCode::kUnavailable,
+                      "the connection to the daemon was lost (" + why + ")");
   HarvestAll();
   const auto fail = [this](std::shared_ptr<Pending>& pending) {
     if (pending == nullptr) return;

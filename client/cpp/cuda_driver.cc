@@ -15,16 +15,18 @@ namespace {
 void* Symbol(const char* name) {
   static void* const kLibrary = dlopen("libcuda.so.1", RTLD_NOW);
   void* symbol = kLibrary == nullptr ? nullptr : dlsym(kLibrary, name);
-  if (symbol == nullptr) throw Error(ErrorCode::kUnsupported, "device pointers and streams need an NVIDIA driver for CUDA 13, and there is none");
+  if (symbol == nullptr)
+    throw Error(ErrorCode::kUnsupported,
+                "device pointers and streams need an NVIDIA driver for CUDA 13, and there is none");
   return symbol;
 }
 
 // cuda.h renames some functions by macro, and the symbol follows it.
 #define STFD_TEXT(name) #name
-#define DRIVER(name)                                                                      \
-  [] {                                                                                    \
+#define DRIVER(name)                                                                            \
+  [] {                                                                                          \
     static const auto kFunction = reinterpret_cast<decltype(&::name)>(Symbol(STFD_TEXT(name))); \
-    return kFunction;                                                                     \
+    return kFunction;                                                                           \
   }()
 #define CU(name, ...) Check(DRIVER(name)(__VA_ARGS__), #name)
 
@@ -32,13 +34,15 @@ void Check(CUresult result, const char* call) {
   if (result == CUDA_SUCCESS) return;
   const char* text = nullptr;
   DRIVER(cuGetErrorString)(result, &text);
-  throw Error(ErrorCode::kInvalidArgument, std::string(call) + " failed in this process: " + (text != nullptr ? text : "unknown error"));
+  throw Error(ErrorCode::kInvalidArgument, std::string(call) + " failed in this process: " +
+                                               (text != nullptr ? text : "unknown error"));
 }
 
 // The calling thread may have another context, or none.
 class ScopedContext {
  public:
-  explicit ScopedContext(CUcontext context) : pushed_(DRIVER(cuCtxPushCurrent)(context) == CUDA_SUCCESS) {}
+  explicit ScopedContext(CUcontext context)
+      : pushed_(DRIVER(cuCtxPushCurrent)(context) == CUDA_SUCCESS) {}
   explicit ScopedContext(CUstream stream) : ScopedContext(ContextOf(stream)) {}
   ScopedContext(const ScopedContext&) = delete;
   ScopedContext& operator=(const ScopedContext&) = delete;
@@ -68,7 +72,8 @@ uint64_t Attribute(CUpointer_attribute attribute, CUdeviceptr pointer) {
 std::string DeviceOf(CUdeviceptr pointer) {
   CUdevice device = 0;
   CUuuid uuid{};
-  CU(cuDeviceGet, &device, static_cast<int>(Attribute(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, pointer)));
+  CU(cuDeviceGet, &device,
+     static_cast<int>(Attribute(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, pointer)));
   CU(cuDeviceGetUuid, &uuid, device);
   std::string text = absl::BytesToHexString({uuid.bytes, sizeof(uuid.bytes)});
   for (const size_t dash : {20, 16, 12, 8}) text.insert(dash, "-");
@@ -76,20 +81,26 @@ std::string DeviceOf(CUdeviceptr pointer) {
 }
 
 [[noreturn]] void CannotShare(const std::string& what) {
-  throw Error(ErrorCode::kUnsupported, what + " cannot be shared with the daemon; allocate it with cudaMalloc, or copy it to an array of the client");
+  throw Error(ErrorCode::kUnsupported, what +
+                                           " cannot be shared with the daemon; allocate it with "
+                                           "cudaMalloc, or copy it to an array of the client");
 }
 
 Exported ExportVmm(CUdeviceptr pointer) {
   CUmemGenericAllocationHandle handle = 0;
-  if (DRIVER(cuMemRetainAllocationHandle)(&handle, reinterpret_cast<void*>(pointer)) != CUDA_SUCCESS) {
+  if (DRIVER(cuMemRetainAllocationHandle)(&handle, reinterpret_cast<void*>(pointer)) !=
+      CUDA_SUCCESS) {
     CannotShare("memory from this allocator");
   }
   int fd = -1;
-  const CUresult result = DRIVER(cuMemExportToShareableHandle)(&fd, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+  const CUresult result = DRIVER(cuMemExportToShareableHandle)(
+      &fd, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
   DRIVER(cuMemRelease)(handle);
-  if (result != CUDA_SUCCESS) CannotShare("memory from cuMemCreate without CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR");
+  if (result != CUDA_SUCCESS)
+    CannotShare("memory from cuMemCreate without CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR");
   posix::UniqueFd owner(fd);
-  return {VmmMemory{fd, Attribute(CU_POINTER_ATTRIBUTE_MAPPING_SIZE, pointer), DeviceOf(pointer), handle},
+  return {VmmMemory{fd, Attribute(CU_POINTER_ATTRIBUTE_MAPPING_SIZE, pointer), DeviceOf(pointer),
+                    handle},
           pointer - Attribute(CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, pointer), std::move(owner)};
 }
 
@@ -99,12 +110,16 @@ Exported Export(void* pointer) {
   const auto address = reinterpret_cast<CUdeviceptr>(pointer);
   if (Attribute(CU_POINTER_ATTRIBUTE_IS_MANAGED, address) != 0) CannotShare("managed memory");
   if (Attribute(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address) != CU_MEMORYTYPE_DEVICE) {
-    throw Error(ErrorCode::kInvalidArgument, "the pointer is not to device memory; for host memory use host_array or a memfd");
+    throw Error(ErrorCode::kInvalidArgument,
+                "the pointer is not to device memory; for host memory use host_array or a memfd");
   }
-  if (Attribute(CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, address) != 0) CannotShare("memory from cudaMallocAsync");
-  if (Attribute(CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, address) == 0) return ExportVmm(address);
+  if (Attribute(CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, address) != 0)
+    CannotShare("memory from cudaMallocAsync");
+  if (Attribute(CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, address) == 0)
+    return ExportVmm(address);
 
-  const ScopedContext scope(reinterpret_cast<CUcontext>(Attribute(CU_POINTER_ATTRIBUTE_CONTEXT, address)));
+  const ScopedContext scope(
+      reinterpret_cast<CUcontext>(Attribute(CU_POINTER_ATTRIBUTE_CONTEXT, address)));
   CUdeviceptr base = 0;
   CUipcMemHandle handle{};
   CU(cuMemGetAddressRange, &base, nullptr, address);
@@ -114,11 +129,11 @@ Exported Export(void* pointer) {
   return {memory, address - base};
 }
 
-PinnedWords::PinnedWords(std::span<std::byte> memory, CUstream_st* stream)
-    : host_(memory.data()) {
+PinnedWords::PinnedWords(std::span<std::byte> memory, CUstream_st* stream) : host_(memory.data()) {
   const ScopedContext scope(stream);
   CUdeviceptr device = 0;
-  CU(cuMemHostRegister, host_, memory.size(), CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+  CU(cuMemHostRegister, host_, memory.size(),
+     CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
   CU(cuMemHostGetDevicePointer, &device, host_, 0);
   device_ = device;
 }
@@ -126,14 +141,18 @@ PinnedWords::PinnedWords(std::span<std::byte> memory, CUstream_st* stream)
 // NOLINTNEXTLINE(bugprone-exception-escape): the driver has been found by now.
 PinnedWords::~PinnedWords() {
   // If the context has been reset, the registration has gone with it.
-  const auto context = reinterpret_cast<CUcontext>(Attribute(CU_POINTER_ATTRIBUTE_CONTEXT, device_));
+  const auto context =
+      reinterpret_cast<CUcontext>(Attribute(CU_POINTER_ATTRIBUTE_CONTEXT, device_));
   if (context == nullptr) return;
   const ScopedContext scope(context);
   DRIVER(cuMemHostUnregister)(host_);
 }
 
-void PinnedWords::StoreThenWait(CUstream_st* stream, const void* store, const void* wait, uint32_t value) const {
-  const auto on_device = [this](const void* word) { return device_ + (static_cast<const std::byte*>(word) - host_); };
+void PinnedWords::StoreThenWait(CUstream_st* stream, const void* store, const void* wait,
+                                uint32_t value) const {
+  const auto on_device = [this](const void* word) {
+    return device_ + (static_cast<const std::byte*>(word) - host_);
+  };
   std::array<CUstreamBatchMemOpParams, 2> steps{};
   steps[0].writeValue.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32;
   steps[0].writeValue.address = on_device(store);
@@ -150,7 +169,8 @@ uint64_t StreamId(CUstream_st* stream) {
   const ScopedContext scope(stream);
   CUstreamCaptureStatus capture{};
   CU(cuStreamIsCapturing, stream, &capture);
-  if (capture != CU_STREAM_CAPTURE_STATUS_NONE) throw Error(ErrorCode::kUnsupported, "a launch cannot be captured into a CUDA graph");
+  if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
+    throw Error(ErrorCode::kUnsupported, "a launch cannot be captured into a CUDA graph");
   unsigned long long id = 0;
   CU(cuStreamGetId, stream, &id);
   return id;

@@ -29,7 +29,8 @@ class PinnedWords {
   ~PinnedWords();
 
   // Has the stream store `value` in one word, and then wait for the other to reach it.
-  void StoreThenWait(CUstream_st* stream, const void* store, const void* wait, uint32_t value) const;
+  void StoreThenWait(CUstream_st* stream, const void* store, const void* wait,
+                     uint32_t value) const;
 
  private:
   std::byte* host_;

@@ -11,6 +11,7 @@
 namespace stfd::detail {
 
 uint64_t Deposit(const std::string& socket, const std::string& token, int fd);
-std::vector<posix::UniqueFd> Redeem(const std::string& socket, const std::string& token, uint64_t ticket, size_t count);
+std::vector<posix::UniqueFd> Redeem(const std::string& socket, const std::string& token,
+                                    uint64_t ticket, size_t count);
 
 }  // namespace stfd::detail

@@ -22,8 +22,10 @@ posix::UniqueFd Connect(const std::string& path) {
   posix::UniqueFd socket = posix::ConnectUnix(path);
   if (socket) return socket;
   const int number = errno;
-  const std::string message = "cannot reach stfd at " + path + ": " + std::generic_category().message(number);
-  if (number == EACCES) throw Error(ErrorCode::kPermissionDenied, message + "; is this user in the socket's group?");
+  const std::string message =
+      "cannot reach stfd at " + path + ": " + std::generic_category().message(number);
+  if (number == EACCES)
+    throw Error(ErrorCode::kPermissionDenied, message + "; is this user in the socket's group?");
   throw Error(ErrorCode::kUnavailable, message + "; start the daemon, or set STFD_SOCKET");
 }
 

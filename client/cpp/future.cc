@@ -20,13 +20,18 @@ std::string_view name_of(CacheOutcome outcome) {
 }
 
 std::string_view name_of(CacheReason reason) {
-  return NameIn(std::array{"none", "first_seen", "evicted", "all_busy", "patch_refused", "engine_restarted", "policy", "too_large", "not_admitted"}, reason);
+  return NameIn(std::array{"none", "first_seen", "evicted", "all_busy", "patch_refused",
+                           "engine_restarted", "policy", "too_large", "not_admitted"},
+                reason);
 }
 
-std::ostream& operator<<(std::ostream& out, CacheOutcome outcome) { return out << name_of(outcome); }
+std::ostream& operator<<(std::ostream& out, CacheOutcome outcome) {
+  return out << name_of(outcome);
+}
 std::ostream& operator<<(std::ostream& out, CacheReason reason) { return out << name_of(reason); }
 
-Future::Future(std::shared_ptr<detail::Connection> connection, std::shared_ptr<detail::Pending> pending)
+Future::Future(std::shared_ptr<detail::Connection> connection,
+               std::shared_ptr<detail::Pending> pending)
     : connection_(std::move(connection)), pending_(std::move(pending)) {}
 
 Future& Future::operator=(Future&& other) noexcept {
@@ -48,7 +53,8 @@ Report Future::wait() {
 
 bool Future::wait_for(std::chrono::nanoseconds timeout) const {
   constexpr std::chrono::nanoseconds kLongest = std::chrono::years(100);  // So that the sum fits.
-  return pending_ == nullptr || connection_->Wait(*pending_, detail::Connection::Clock::now() + std::min(timeout, kLongest));
+  return pending_ == nullptr || connection_->Wait(*pending_, detail::Connection::Clock::now() +
+                                                                 std::min(timeout, kLongest));
 }
 
 }  // namespace stfd

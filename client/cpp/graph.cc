@@ -17,11 +17,13 @@ void Describe(const Argument& argument, v1::Parameter& parameter) {
   }
 }
 
-TaskRef AddSourceTask(GraphBuilder& builder, v1::Operation operation, const std::vector<NamedArgument>& arguments) {
+TaskRef AddSourceTask(GraphBuilder& builder, v1::Operation operation,
+                      const std::vector<NamedArgument>& arguments) {
   DataType widest = DataType::kFloat32;
   for (const NamedArgument& named : arguments) {
     const auto* use = std::get_if<Use>(&named.argument.value);
-    if (use != nullptr && builder.TypeOf(builder.SlotOf(use->array)) == DataType::kFloat64) widest = DataType::kFloat64;
+    if (use != nullptr && builder.TypeOf(builder.SlotOf(use->array)) == DataType::kFloat64)
+      widest = DataType::kFloat64;
   }
   std::vector<uint32_t> slots;
   for (const auto& [name, argument] : arguments) {
@@ -29,7 +31,8 @@ TaskRef AddSourceTask(GraphBuilder& builder, v1::Operation operation, const std:
     parameter.set_name(detail::Utf8(name, "an argument's name"));
     Describe(argument, parameter);
     std::optional<DataType> type;
-    if (const auto* scalar = std::get_if<Scalar>(&argument.value); scalar != nullptr && scalar->bare()) {
+    if (const auto* scalar = std::get_if<Scalar>(&argument.value);
+        scalar != nullptr && scalar->bare()) {
       type = scalar->type() == DataType::kFloat64 ? widest : DataType::kInt64;
     }
     slots.push_back(builder.SlotOf(argument, type));
@@ -65,7 +68,9 @@ Data Graph::data(std::string name, DataType type, const std::vector<Size>& shape
   return {builder_->AddNamed(std::move(name), std::move(slot))};
 }
 
-Param Graph::param(std::string name, DataType type) { return {builder_->AddNamed(std::move(name), detail::ScalarSlot(0, type))}; }
+Param Graph::param(std::string name, DataType type) {
+  return {builder_->AddNamed(std::move(name), detail::ScalarSlot(0, type))};
+}
 
 Param Graph::param(std::string name, const Scalar& fallback) {
   const SlotId slot = builder_->AddNamed(std::move(name), detail::ScalarSlot(fallback));
@@ -79,7 +84,8 @@ TaskRef Graph::map(std::string_view source, const std::vector<NamedArgument>& ar
   return AddSourceTask(*builder_, std::move(operation), arguments);
 }
 
-TaskRef Graph::parallel_for(std::span<const Range> box, std::string_view source, const std::vector<NamedArgument>& arguments) {
+TaskRef Graph::parallel_for(std::span<const Range> box, std::string_view source,
+                            const std::vector<NamedArgument>& arguments) {
   v1::Operation operation;
   operation.mutable_parallel_for()->set_source(detail::Utf8(source, "the source"));
   for (const Range& range : box) {
@@ -90,13 +96,16 @@ TaskRef Graph::parallel_for(std::span<const Range> box, std::string_view source,
   return AddSourceTask(*builder_, std::move(operation), arguments);
 }
 
-TaskRef Graph::kernel(const Kernel& kernel, const KernelConfig& config, const std::vector<Argument>& arguments) {
+TaskRef Graph::kernel(const Kernel& kernel, const KernelConfig& config,
+                      const std::vector<Argument>& arguments) {
   v1::Operation operation;
   v1::Kernel& call = *operation.mutable_kernel();
   call.set_module_digest(kernel.module_digest());
   call.set_name(detail::Utf8(kernel.name(), "a kernel's name"));
-  for (const Size* size : {&config.grid.x, &config.grid.y, &config.grid.z}) *call.add_grid() = builder_->SizeOf(*size);
-  for (const Size* size : {&config.block.x, &config.block.y, &config.block.z}) *call.add_block() = builder_->SizeOf(*size);
+  for (const Size* size : {&config.grid.x, &config.grid.y, &config.grid.z})
+    *call.add_grid() = builder_->SizeOf(*size);
+  for (const Size* size : {&config.block.x, &config.block.y, &config.block.z})
+    *call.add_block() = builder_->SizeOf(*size);
   *call.mutable_shared_bytes() = builder_->SizeOf(config.shared_bytes);
   call.mutable_cluster()->Add(config.cluster.begin(), config.cluster.end());
   call.set_cooperative(config.cooperative);
@@ -112,14 +121,16 @@ TaskRef Graph::kernel(const Kernel& kernel, const KernelConfig& config, const st
 TaskRef Graph::copy(const Operand& from, const Operand& to) {
   v1::Operation operation;
   operation.mutable_copy();
-  return builder_->AddTask(std::move(operation), std::array{builder_->SlotOf(from.array), builder_->SlotOf(to.array)});
+  return builder_->AddTask(std::move(operation),
+                           std::array{builder_->SlotOf(from.array), builder_->SlotOf(to.array)});
 }
 
 TaskRef Graph::fill(const Operand& to, const Argument& value) {
   v1::Operation operation;
   operation.mutable_fill();
   const uint32_t array = builder_->SlotOf(to.array);
-  return builder_->AddTask(std::move(operation), std::array{array, builder_->SlotOf(value, builder_->TypeOf(array))});
+  return builder_->AddTask(std::move(operation),
+                           std::array{array, builder_->SlotOf(value, builder_->TypeOf(array))});
 }
 
 }  // namespace stfd

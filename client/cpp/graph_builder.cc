@@ -12,9 +12,11 @@ std::atomic<uint64_t> graphs_made = 0;
 
 // What all tasks of one operation must agree on.
 std::string SignatureOf(const v1::Slot& slot) {
-  if (slot.has_data()) return {static_cast<char>(slot.data().type()), static_cast<char>(slot.data().shape_size())};
+  if (slot.has_data())
+    return {static_cast<char>(slot.data().type()), static_cast<char>(slot.data().shape_size())};
   if (slot.has_size()) return {static_cast<char>(slot.size().type()), 's'};
-  return static_cast<char>(slot.scalar().type()) + ("s" + std::to_string(slot.scalar().struct_bytes()) + ";");
+  return static_cast<char>(slot.scalar().type()) +
+         ("s" + std::to_string(slot.scalar().struct_bytes()) + ";");
 }
 
 }  // namespace
@@ -30,10 +32,13 @@ v1::Slot ScalarSlot(const Scalar& example, std::optional<DataType> type) {
 }
 
 size_t GraphBuilder::ViewHash::operator()(const AnyView& view) const {
-  return absl::HashOf(view.buffer_id(), view.offset_bytes(), view.shape()[0], view.shape()[1], view.shape()[2], view.strides()[0]);
+  return absl::HashOf(view.buffer_id(), view.offset_bytes(), view.shape()[0], view.shape()[1],
+                      view.shape()[2], view.strides()[0]);
 }
 
-GraphBuilder::GraphBuilder(std::string name) : id_(++graphs_made), name_(std::move(name)) { Utf8(name_, "a graph's name"); }
+GraphBuilder::GraphBuilder(std::string name) : id_(++graphs_made), name_(std::move(name)) {
+  Utf8(name_, "a graph's name");
+}
 
 uint32_t GraphBuilder::Add(v1::Slot slot) {
   *definition_.add_slots() = std::move(slot);
@@ -42,12 +47,15 @@ uint32_t GraphBuilder::Add(v1::Slot slot) {
 
 SlotId GraphBuilder::AddNamed(std::string name, v1::Slot slot) {
   if (Utf8(name, "a slot's name").empty()) ThrowInvalid("a slot needs a name");
-  if (!slot_by_name_.emplace(name, definition_.slots_size()).second) ThrowInvalid("the graph already has a slot called \"" + name + "\"");
+  if (!slot_by_name_.emplace(name, definition_.slots_size()).second)
+    ThrowInvalid("the graph already has a slot called \"" + name + "\"");
   slot.set_name(std::move(name));
   return {id_, Add(std::move(slot))};
 }
 
-void GraphBuilder::SetDefault(uint32_t slot, SlotValue value) { defaults_.push_back({slot, &values_.emplace_back(std::move(value))}); }
+void GraphBuilder::SetDefault(uint32_t slot, SlotValue value) {
+  defaults_.push_back({slot, &values_.emplace_back(std::move(value))});
+}
 
 uint32_t GraphBuilder::Own(SlotId slot) const {
   if (slot.graph != id_) ThrowInvalid("the slot belongs to another graph");
@@ -72,7 +80,9 @@ uint32_t GraphBuilder::SlotOf(const Argument& argument, std::optional<DataType> 
   if (const auto* use = std::get_if<Use>(&argument.value)) return SlotOf(use->array);
   if (const auto* param = std::get_if<Param>(&argument.value)) return Own(param->slot);
   if (const auto* size = std::get_if<Size>(&argument.value)) {
-    return SizeOf(type || size->expression() == nullptr ? size->as(type.value_or(DataType::kInt64)) : *size).slot();
+    return SizeOf(type || size->expression() == nullptr ? size->as(type.value_or(DataType::kInt64))
+                                                        : *size)
+        .slot();
   }
   const auto& scalar = std::get<Scalar>(argument.value);
   const uint32_t slot = Add(ScalarSlot(scalar, type));
@@ -105,7 +115,8 @@ uint32_t GraphBuilder::SlotOf(const Size::Expression& expression) {
     axis.set_slot(Own(expression.slot));
     axis.set_axis(expression.axis);
   }
-  const auto [entry, added] = slot_by_formula_.try_emplace(slot.SerializeAsString(), definition_.slots_size());
+  const auto [entry, added] =
+      slot_by_formula_.try_emplace(slot.SerializeAsString(), definition_.slots_size());
   if (added) Add(std::move(slot));
   return entry->second;
 }
@@ -116,8 +127,10 @@ DataType GraphBuilder::TypeOf(uint32_t data_slot) const {
 
 TaskRef GraphBuilder::AddTask(v1::Operation operation, std::span<const uint32_t> arguments) {
   std::string key = operation.SerializeAsString();
-  for (const uint32_t slot : arguments) key += SignatureOf(definition_.slots(static_cast<int>(slot)));
-  const auto [entry, added] = operation_by_key_.try_emplace(std::move(key), definition_.operations_size());
+  for (const uint32_t slot : arguments)
+    key += SignatureOf(definition_.slots(static_cast<int>(slot)));
+  const auto [entry, added] =
+      operation_by_key_.try_emplace(std::move(key), definition_.operations_size());
   if (added) *definition_.add_operations() = std::move(operation);
   v1::Task& task = *definition_.add_tasks();
   task.set_operation(entry->second);

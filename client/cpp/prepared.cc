@@ -7,7 +7,8 @@ namespace stfd {
 namespace detail {
 namespace {
 
-uint64_t Prepare(Connection& connection, const GraphBuilder& graph, std::span<const SlotBinding> defaults) {
+uint64_t Prepare(Connection& connection, const GraphBuilder& graph,
+                 std::span<const SlotBinding> defaults) {
   v1::SessionRequest request;
   v1::Prepare& prepare = *request.mutable_prepare();
   *prepare.mutable_graph() = graph.definition();
@@ -18,27 +19,36 @@ uint64_t Prepare(Connection& connection, const GraphBuilder& graph, std::span<co
 }
 
 std::string KeyOf(const GraphBuilder& graph) {
-  std::string key = absl::StrCat(graph.name().size(), ":", graph.name(), graph.labels().size(), ":");
-  for (const auto& [task, label] : graph.labels()) absl::StrAppend(&key, task, ":", label.size(), ":", label);
+  std::string key =
+      absl::StrCat(graph.name().size(), ":", graph.name(), graph.labels().size(), ":");
+  for (const auto& [task, label] : graph.labels())
+    absl::StrAppend(&key, task, ":", label.size(), ":", label);
   graph.definition().AppendToString(&key);
   return key;
 }
 
 }  // namespace
 
-PreparedState::PreparedState(const std::shared_ptr<Connection>& connection, const GraphBuilder& graph, std::span<const SlotBinding> defaults)
-    : handle(connection, Prepare(*connection, graph, defaults)), name(graph.name()), tasks(graph.definition().tasks_size()),
+PreparedState::PreparedState(const std::shared_ptr<Connection>& connection,
+                             const GraphBuilder& graph, std::span<const SlotBinding> defaults)
+    : handle(connection, Prepare(*connection, graph, defaults)),
+      name(graph.name()),
+      tasks(graph.definition().tasks_size()),
       slot_by_name(graph.slot_by_name().begin(), graph.slot_by_name().end()) {}
 
-Future PreparedState::Launch(std::vector<SlotBinding> bindings, const LaunchOptions& options, std::source_location call_site) const {
+Future PreparedState::Launch(std::vector<SlotBinding> bindings, const LaunchOptions& options,
+                             std::source_location call_site) const {
   Connection& connection = *handle.connection();
   connection.ThrowUnobserved();
   const auto& predicate = connection.options().cache_predicate;
-  const CachePolicy policy = predicate && !predicate({name, tasks, call_site}) ? CachePolicy::kNever : options.cache;
-  return {handle.connection(), connection.Send({handle.id(), std::move(bindings), policy, call_site}, options.stream)};
+  const CachePolicy policy =
+      predicate && !predicate({name, tasks, call_site}) ? CachePolicy::kNever : options.cache;
+  return {handle.connection(),
+          connection.Send({handle.id(), std::move(bindings), policy, call_site}, options.stream)};
 }
 
-std::shared_ptr<const PreparedState> SubmitCache::Get(const std::shared_ptr<Connection>& connection, const GraphBuilder& graph) {
+std::shared_ptr<const PreparedState> SubmitCache::Get(const std::shared_ptr<Connection>& connection,
+                                                      const GraphBuilder& graph) {
   constexpr size_t kMaxEntries = 256;
   constexpr size_t kMaxKeyBytes = 32 << 20;
   std::string key = KeyOf(graph);
@@ -49,7 +59,8 @@ std::shared_ptr<const PreparedState> SubmitCache::Get(const std::shared_ptr<Conn
     return found->second->prepared;
   }
   lock.unlock();
-  auto prepared = std::make_shared<const PreparedState>(connection, graph, std::span<const SlotBinding>());
+  auto prepared =
+      std::make_shared<const PreparedState>(connection, graph, std::span<const SlotBinding>());
   lock.lock();
   if (by_key_.contains(key)) return prepared;
   key_bytes_ += key.size();
@@ -71,7 +82,8 @@ Prepared::Prepared(Prepared&&) noexcept = default;
 Prepared& Prepared::operator=(Prepared&&) noexcept = default;
 Prepared::~Prepared() = default;
 
-Future Prepared::launch(std::span<const Binding> bindings, const LaunchOptions& options, std::source_location call_site) const {
+Future Prepared::launch(std::span<const Binding> bindings, const LaunchOptions& options,
+                        std::source_location call_site) const {
   if (state_ == nullptr) detail::ThrowInvalid("the prepared graph is empty or has been moved from");
   return state_->Launch(detail::BySlot(bindings, state_->slot_by_name), options, call_site);
 }

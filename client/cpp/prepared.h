@@ -17,9 +17,11 @@ namespace stfd::detail {
 
 struct PreparedState {
   // Sends the graph, and waits for the daemon to check and compile it.
-  PreparedState(const std::shared_ptr<Connection>& connection, const GraphBuilder& graph, std::span<const SlotBinding> defaults);
+  PreparedState(const std::shared_ptr<Connection>& connection, const GraphBuilder& graph,
+                std::span<const SlotBinding> defaults);
 
-  Future Launch(std::vector<SlotBinding> bindings, const LaunchOptions& options, std::source_location call_site) const;
+  Future Launch(std::vector<SlotBinding> bindings, const LaunchOptions& options,
+                std::source_location call_site) const;
 
   Handle handle;
   std::string name;
@@ -35,7 +37,8 @@ std::vector<SlotBinding> BySlot(std::span<const Binding> bindings, const Names& 
   for (const Binding& binding : bindings) {
     const auto found = slot_by_name.find(binding.name);
     if (found == slot_by_name.end()) {
-      throw Error(ErrorCode::kInvalidArgument, "the graph has no slot called \"" + std::string(binding.name) + "\"");
+      throw Error(ErrorCode::kInvalidArgument,
+                  "the graph has no slot called \"" + std::string(binding.name) + "\"");
     }
     result.push_back({found->second, &binding.value});
   }
@@ -45,7 +48,8 @@ std::vector<SlotBinding> BySlot(std::span<const Binding> bindings, const Names& 
 // Prepared graphs without defaults for the latest graphs that were submitted. Thread-safe.
 class SubmitCache {
  public:
-  std::shared_ptr<const PreparedState> Get(const std::shared_ptr<Connection>& connection, const GraphBuilder& graph);
+  std::shared_ptr<const PreparedState> Get(const std::shared_ptr<Connection>& connection,
+                                           const GraphBuilder& graph);
 
  private:
   struct Entry {

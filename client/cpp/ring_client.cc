@@ -10,7 +10,8 @@
 namespace stfd::detail {
 
 RingClient::RingClient(int memory, posix::UniqueFd doorbell)
-    : mapping_(posix::Mapping::Shared(memory, sizeof(ring::Memory))), doorbell_(std::move(doorbell)) {
+    : mapping_(posix::Mapping::Shared(memory, sizeof(ring::Memory))),
+      doorbell_(std::move(doorbell)) {
   if (!mapping_) throw Error(ErrorCode::kOutOfMemory, "cannot map the launch ring");
   mapping_.Populate();
 }
@@ -25,8 +26,10 @@ void RingClient::Append(uint32_t slot, const AnyView& view) {
   const struct {
     ring::BindingRecord header;
     uint64_t buffer, offset_bytes;
-  } fixed = {{slot, ring::BindingKind::kView, static_cast<uint8_t>(view.type()), static_cast<uint16_t>(view.rank())},
-             view.buffer_id(), view.offset_bytes()};
+  } fixed = {{slot, ring::BindingKind::kView, static_cast<uint8_t>(view.type()),
+              static_cast<uint16_t>(view.rank())},
+             view.buffer_id(),
+             view.offset_bytes()};
   Append(&fixed, sizeof(fixed));
   Append(view.shape().begin(), view.rank() * sizeof(int64_t));
   Append(view.strides().begin(), view.rank() * sizeof(int64_t));
@@ -36,17 +39,19 @@ void RingClient::Append(uint32_t slot, const Scalar& scalar) {
   using enum ring::BindingKind;
   constexpr std::array kKinds = {kReal, kInteger, kUnsigned, kRaw};  // As in Scalar::Value.
   ring::BindingRecord header{slot, kKinds[scalar.value().index()]};
-  std::visit([&]<typename T>(const T& value) {
-    if constexpr (std::is_arithmetic_v<T>) {
-      Append(&header, sizeof(header));
-      Append(&value, sizeof(value));
-    } else {
-      // No slot takes that many, so a longer struct is still refused.
-      header.count = std::min<size_t>(value.size(), std::numeric_limits<uint16_t>::max());
-      Append(&header, sizeof(header));
-      Append(value.data(), header.count);
-    }
-  }, scalar.value());
+  std::visit(
+      [&]<typename T>(const T& value) {
+        if constexpr (std::is_arithmetic_v<T>) {
+          Append(&header, sizeof(header));
+          Append(&value, sizeof(value));
+        } else {
+          // No slot takes that many, so a longer struct is still refused.
+          header.count = std::min<size_t>(value.size(), std::numeric_limits<uint16_t>::max());
+          Append(&header, sizeof(header));
+          Append(value.data(), header.count);
+        }
+      },
+      scalar.value());
 }
 
 bool RingClient::Stage(const Launch& launch) {
@@ -64,7 +69,9 @@ bool RingClient::Stage(const Launch& launch) {
 }
 
 bool RingClient::HasRoom() const {
-  const auto fits = [this] { return tail_ + record_.size() - known_head_ <= ring::kRecordAreaBytes; };
+  const auto fits = [this] {
+    return tail_ + record_.size() - known_head_ <= ring::kRecordAreaBytes;
+  };
   if (!fits()) known_head_ = memory().control.head.load(std::memory_order_acquire);
   return fits();
 }
@@ -100,15 +107,24 @@ void RingClient::ReadOutcome(Pending& pending) const {
   using std::chrono::nanoseconds;
   const ring::Completion& completion = memory().completions[*pending.completion];
   const ring::Outcome& outcome = completion.outcome;
-  pending.report = {static_cast<CacheOutcome>(outcome.outcome), static_cast<CacheReason>(outcome.reason),
-                    outcome.nodes, outcome.edges, outcome.nodes_patched,
-                    nanoseconds(outcome.queued_ns), nanoseconds(outcome.building_ns), nanoseconds(outcome.running_ns)};
+  pending.report = {static_cast<CacheOutcome>(outcome.outcome),
+                    static_cast<CacheReason>(outcome.reason),
+                    outcome.nodes,
+                    outcome.edges,
+                    outcome.nodes_patched,
+                    nanoseconds(outcome.queued_ns),
+                    nanoseconds(outcome.building_ns),
+                    nanoseconds(outcome.running_ns)};
   if (outcome.error == 0) return;
   const auto code = static_cast<ErrorCode>(outcome.error);
   Error::Details details;
   if (outcome.error_task != 0) details.task = outcome.error_task - 1;
   if (code == ErrorCode::kLimitExceeded) details.limit = {completion.limit_size, completion.limit};
-  pending.error.emplace(code, std::string(completion.message.data(), std::min<size_t>(outcome.message_bytes, completion.message.size())), details);
+  pending.error.emplace(
+      code,
+      std::string(completion.message.data(),
+                  std::min<size_t>(outcome.message_bytes, completion.message.size())),
+      details);
 }
 
 }  // namespace stfd::detail

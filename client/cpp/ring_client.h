@@ -25,7 +25,8 @@ class RingClient {
   void Publish(const Launch& launch, uint64_t sequence, uint16_t completion);
 
   bool HasCompleted(const Pending& pending) const {
-    return memory().completions[*pending.completion].sequence.load(std::memory_order_acquire) == pending.sequence;
+    return memory().completions[*pending.completion].sequence.load(std::memory_order_acquire) ==
+           pending.sequence;
   }
   // Copies the outcome of one that has completed.
   void ReadOutcome(Pending& pending) const;

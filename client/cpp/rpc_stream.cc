@@ -11,9 +11,11 @@
 namespace stfd::detail {
 namespace {
 
-class GrpcStream final : public RpcStream, public grpc::ClientBidiReactor<v1::SessionRequest, v1::SessionResponse> {
+class GrpcStream final : public RpcStream,
+                         public grpc::ClientBidiReactor<v1::SessionRequest, v1::SessionResponse> {
  public:
-  GrpcStream(const std::string& socket, Callbacks callbacks) : callbacks_(std::move(callbacks)), stub_(Dial(socket)) {
+  GrpcStream(const std::string& socket, Callbacks callbacks)
+      : callbacks_(std::move(callbacks)), stub_(Dial(socket)) {
     stub_.async()->Session(&context_, this);
     // Other threads write, so the call must last until we say that none will.
     AddHold();

@@ -22,7 +22,8 @@ std::optional<StreamTicket> StreamOrder::Enter(CUstream_st* stream) {
 }
 
 void StreamOrder::ReleaseAll() {
-  for (size_t index = 0; index < pairs_.size(); ++index) words_[index].done = pairs_[index].issued.load();
+  for (size_t index = 0; index < pairs_.size(); ++index)
+    words_[index].done = pairs_[index].issued.load();
 }
 
 }  // namespace stfd::detail

@@ -13,7 +13,9 @@ void Require(bool condition, const char* message) {
 }
 
 // These wrap instead of overflowing. The daemon checks the view that comes of it.
-int64_t Times(int64_t a, int64_t b) { return static_cast<int64_t>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b)); }
+int64_t Times(int64_t a, int64_t b) {
+  return static_cast<int64_t>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
+}
 
 Extents Without(const Extents& values, size_t axis) {
   std::vector<int64_t> rest(values.begin(), values.end());
@@ -25,22 +27,27 @@ Extents Without(const Extents& values, size_t axis) {
 
 Extents::Extents(std::span<const int64_t> values) : size_(values.size()) {
   if (size_ > kMaxRank) {
-    throw Error(ErrorCode::kLimitExceeded, "too many axes: " + std::to_string(size_) + ", and the limit is 6", {.limit = Error::Limit{size_, kMaxRank}});
+    throw Error(ErrorCode::kLimitExceeded,
+                "too many axes: " + std::to_string(size_) + ", and the limit is 6",
+                {.limit = Error::Limit{size_, kMaxRank}});
   }
   std::ranges::copy(values, values_.begin());
 }
 
 int64_t Extents::count() const {
-  Require(std::ranges::all_of(*this, [](int64_t extent) { return extent >= 0; }), "a shape cannot be negative");
+  Require(std::ranges::all_of(*this, [](int64_t extent) { return extent >= 0; }),
+          "a shape cannot be negative");
   if (std::ranges::count(*this, 0) > 0) return 0;
   int64_t count = 1;
   for (const int64_t extent : *this) {
-    Require(!__builtin_mul_overflow(count, extent, &count) && count < int64_t{1} << 59, "the shape overflows");
+    Require(!__builtin_mul_overflow(count, extent, &count) && count < int64_t{1} << 59,
+            "the shape overflows");
   }
   return count;
 }
 
-AnyView::AnyView(uint64_t buffer, uint64_t offset_bytes, DataType type, const Extents& shape, const Extents& strides)
+AnyView::AnyView(uint64_t buffer, uint64_t offset_bytes, DataType type, const Extents& shape,
+                 const Extents& strides)
     : buffer_(buffer), offset_bytes_(offset_bytes), type_(type), shape_(shape), strides_(strides) {
   if (strides.size() > 0) {
     Require(strides.size() == shape.size(), "a view needs one stride per axis");
@@ -48,7 +55,8 @@ AnyView::AnyView(uint64_t buffer, uint64_t offset_bytes, DataType type, const Ex
   }
   strides_ = shape;
   int64_t stride = 1;
-  for (size_t axis = rank(); axis-- > 0; stride = Times(stride, shape[axis])) strides_[axis] = stride;
+  for (size_t axis = rank(); axis-- > 0; stride = Times(stride, shape[axis]))
+    strides_[axis] = stride;
 }
 
 bool AnyView::contiguous() const {
@@ -63,7 +71,8 @@ AnyView AnyView::slice_axis(size_t axis, int64_t begin, int64_t end, int64_t ste
   Require(axis < rank(), "the view has no such axis");
   Require(step != 0, "a slice's step cannot be 0");
   const int64_t extent = shape_[axis];
-  Require(step > 0 ? 0 <= begin && begin <= end && end <= extent : -1 <= end && end <= begin && begin < extent,
+  Require(step > 0 ? 0 <= begin && begin <= end && end <= extent
+                   : -1 <= end && end <= begin && begin < extent,
           "the slice does not lie within the view");
   AnyView result = *this;
   result.shape_[axis] = begin == end ? 0 : 1 + (end - begin + (step > 0 ? -1 : 1)) / step;
@@ -73,7 +82,8 @@ AnyView AnyView::slice_axis(size_t axis, int64_t begin, int64_t end, int64_t ste
 }
 
 AnyView AnyView::select(size_t axis, int64_t index) const {
-  Require(axis < rank() && 0 <= index && index < shape_[axis], "the index does not lie within the view");
+  Require(axis < rank() && 0 <= index && index < shape_[axis],
+          "the index does not lie within the view");
   const uint64_t offset = slice_axis(axis, index, index + 1).offset_bytes_;
   return {buffer_, offset, type_, Without(shape_, axis), Without(strides_, axis)};
 }
@@ -99,7 +109,8 @@ AnyView AnyView::broadcast(const Extents& shape) const {
   const size_t added = shape.size() - rank();
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const bool repeats = axis < added || shape_[axis - added] == 1;
-    Require(repeats || shape_[axis - added] == shape[axis], "only an axis of extent 1 can be broadcast");
+    Require(repeats || shape_[axis - added] == shape[axis],
+            "only an axis of extent 1 can be broadcast");
     strides[axis] = repeats ? 0 : strides_[axis - added];
   }
   return {buffer_, offset_bytes_, type_, shape, strides};

@@ -25,15 +25,17 @@ void Set(const Scalar& scalar, v1::Binding& binding) {
   v1::Scalar& out = *binding.mutable_scalar();
   if (const auto* real = std::get_if<double>(&scalar.value())) out.set_real(*real);
   if (const auto* integer = std::get_if<int64_t>(&scalar.value())) out.set_integer(*integer);
-  if (const auto* natural = std::get_if<uint64_t>(&scalar.value())) out.set_unsigned_integer(*natural);
+  if (const auto* natural = std::get_if<uint64_t>(&scalar.value()))
+    out.set_unsigned_integer(*natural);
   if (const auto* raw = std::get_if<std::string>(&scalar.value())) out.set_raw(*raw);
 }
 
 }  // namespace
 
 Error FromProto(const v1::Error& error) {
-  Error::Details details{.compile_log = error.compile_log(),
-                         .known_devices = {error.known_devices().begin(), error.known_devices().end()}};
+  Error::Details details{
+      .compile_log = error.compile_log(),
+      .known_devices = {error.known_devices().begin(), error.known_devices().end()}};
   if (error.has_task()) details.task = error.task();
   if (error.has_limit()) details.limit = {error.limit().size(), error.limit().limit()};
   return {static_cast<ErrorCode>(error.code()), error.message(), std::move(details)};
@@ -41,12 +43,18 @@ Error FromProto(const v1::Error& error) {
 
 Report FromProto(const v1::LaunchReport& report) {
   using std::chrono::nanoseconds;
-  return {static_cast<CacheOutcome>(report.outcome()), static_cast<CacheReason>(report.reason()),
-          report.nodes(), report.edges(), report.nodes_patched(),
-          nanoseconds(report.queued_ns()), nanoseconds(report.building_ns()), nanoseconds(report.running_ns())};
+  return {static_cast<CacheOutcome>(report.outcome()),
+          static_cast<CacheReason>(report.reason()),
+          report.nodes(),
+          report.edges(),
+          report.nodes_patched(),
+          nanoseconds(report.queued_ns()),
+          nanoseconds(report.building_ns()),
+          nanoseconds(report.running_ns())};
 }
 
-void AddBindings(std::span<const SlotBinding> bindings, google::protobuf::RepeatedPtrField<v1::Binding>& out) {
+void AddBindings(std::span<const SlotBinding> bindings,
+                 google::protobuf::RepeatedPtrField<v1::Binding>& out) {
   for (const SlotBinding& binding : bindings) {
     v1::Binding& added = *out.Add();
     added.set_index(binding.slot);
@@ -67,7 +75,8 @@ v1::Launch ToProto(const Launch& launch) {
 }
 
 std::string_view Utf8(std::string_view text, const char* what) {
-  if (!utf8_range::IsStructurallyValid(text)) ThrowInvalid(std::string(what) + " is not valid UTF-8");
+  if (!utf8_range::IsStructurallyValid(text))
+    ThrowInvalid(std::string(what) + " is not valid UTF-8");
   return text;
 }
 

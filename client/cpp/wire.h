@@ -14,7 +14,8 @@ namespace stfd::detail {
 Error FromProto(const v1::Error& error);
 Report FromProto(const v1::LaunchReport& report);
 
-void AddBindings(std::span<const SlotBinding> bindings, google::protobuf::RepeatedPtrField<v1::Binding>& out);
+void AddBindings(std::span<const SlotBinding> bindings,
+                 google::protobuf::RepeatedPtrField<v1::Binding>& out);
 // Without its stream.
 v1::Launch ToProto(const Launch& launch);
 

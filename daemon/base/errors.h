@@ -70,10 +70,10 @@ absl::Status InTask(uint32_t task, absl::Status error);
 #define STFD_CONCAT_INNER(a, b) a##b
 #define STFD_CONCAT(a, b) STFD_CONCAT_INNER(a, b)
 
-#define STFD_TRY(exit, expression)                                  \
-  do {                                                              \
+#define STFD_TRY(exit, expression)                                       \
+  do {                                                                   \
     if (absl::Status failure = (expression); !failure.ok()) [[unlikely]] \
-      exit failure;                                                 \
+      exit failure;                                                      \
   } while (false)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.

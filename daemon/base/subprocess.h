@@ -24,8 +24,7 @@ class Subprocess {
 
   static absl::StatusOr<Subprocess> Start(const Spec& spec);
 
-  Subprocess(Subprocess&& other) noexcept
-      : pid_(std::exchange(other.pid_, 0)) {}
+  Subprocess(Subprocess&& other) noexcept : pid_(std::exchange(other.pid_, 0)) {}
   ~Subprocess() { Stop(Duration::zero()); }
 
   pid_t pid() const { return pid_; }

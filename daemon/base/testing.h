@@ -19,8 +19,7 @@ const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
 MATCHER_P2(FailsWith, kind, text, "") {
   const absl::Status& status = StatusOf(arg);
   *result_listener << "whose message is: " << status.message();
-  return !status.ok() && KindOf(status) == kind &&
-         status.message().find(text) != std::string::npos;
+  return !status.ok() && KindOf(status) == kind && status.message().find(text) != std::string::npos;
 }
 
 inline auto IsInvalid(const char* text) { return FailsWith(ErrorKind::kInvalidArgument, text); }

@@ -53,9 +53,10 @@ GraphCache::Decision GraphCache::Miss(Entry* entry, const Request& request) {
   }
   if (request.patience == Patience::kOnlyIfRoom) return {.action = Action::kWait};
 
-  const bool admit = request.policy == CachePolicy::kAuto
-                         ? reason != CacheReason::kFirstSeen && request.patience == Patience::kAlways
-                         : request.patience != Patience::kNone;
+  const bool admit =
+      request.policy == CachePolicy::kAuto
+          ? reason != CacheReason::kFirstSeen && request.patience == Patience::kAlways
+          : request.patience != Patience::kNone;
   if (admit) {
     const uint64_t excess = std::max(live_bytes_ + bytes, budget_bytes_) - budget_bytes_;
     const std::vector<Instance*> victims = Victims(excess, /*even_pinned=*/false);

@@ -40,7 +40,8 @@ void Channel::Shutdown() { shutdown(fd(), SHUT_RDWR); }
 void Channel::Send(const google::protobuf::MessageLite& message, std::vector<posix::UniqueFd> fds) {
   Frame frame{.bytes = std::string(sizeof(Header), '\0'), .fds = std::move(fds)};
   message.AppendToString(&frame.bytes);
-  const Header header{static_cast<uint32_t>(frame.bytes.size() - sizeof(Header)), frame.fds.empty() ? 0U : 1U};
+  const Header header{static_cast<uint32_t>(frame.bytes.size() - sizeof(Header)),
+                      frame.fds.empty() ? 0U : 1U};
   std::memcpy(frame.bytes.data(), &header, sizeof(header));
 
   const std::scoped_lock lock(mutex_);
@@ -50,7 +51,8 @@ void Channel::Send(const google::protobuf::MessageLite& message, std::vector<pos
 }
 
 bool Channel::TrySend(Frame& frame) {
-  const ssize_t sent = posix::Send(fd(), std::as_bytes(std::span(frame.bytes).subspan(frame.sent)), frame.fds, MSG_DONTWAIT);
+  const ssize_t sent = posix::Send(fd(), std::as_bytes(std::span(frame.bytes).subspan(frame.sent)),
+                                   frame.fds, MSG_DONTWAIT);
   if (sent < 0) {
     if (errno == EAGAIN) return false;
     // With a frame missing, the rest would be misread or never answered.
@@ -82,20 +84,23 @@ void Channel::Flush() {
   changed_.wait(lock, [this] { return backlog_.empty(); });
 }
 
-Channel::Result Channel::Receive(google::protobuf::MessageLite& message, std::vector<posix::UniqueFd>& fds) {
+Channel::Result Channel::Receive(google::protobuf::MessageLite& message,
+                                 std::vector<posix::UniqueFd>& fds) {
   if (TakeMessage(message, fds)) return Result::kMessage;
   input_.erase(0, std::exchange(consumed_, 0));
   if (input_.empty() && input_.capacity() > 16 * kPieceBytes) input_.shrink_to_fit();
 
   posix::Received received = posix::Receive(fd(), scratch_, MSG_DONTWAIT);
-  if (received.bytes <= 0) return received.bytes < 0 && errno == EAGAIN ? Result::kNothing : Result::kClosed;
+  if (received.bytes <= 0)
+    return received.bytes < 0 && errno == EAGAIN ? Result::kNothing : Result::kClosed;
   // The kernel never joins two sends that carry descriptors, so each group is one frame's.
   if (!received.fds.empty() || received.fds_lost) input_fds_.push_back(std::move(received.fds));
   input_.append(reinterpret_cast<const char*>(scratch_.data()), received.bytes);
   return TakeMessage(message, fds) ? Result::kMessage : Result::kPartial;
 }
 
-bool Channel::TakeMessage(google::protobuf::MessageLite& message, std::vector<posix::UniqueFd>& fds) {
+bool Channel::TakeMessage(google::protobuf::MessageLite& message,
+                          std::vector<posix::UniqueFd>& fds) {
   Header header{};
   const size_t available = input_.size() - consumed_;
   if (available < sizeof(header)) return false;

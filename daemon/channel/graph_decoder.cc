@@ -56,12 +56,14 @@ class GraphDecoder {
   }
 
   // It may refer to the slots below `visible`.
-  absl::Status AddSize(const v1::Size& size, std::optional<Size> fallback, uint32_t visible, std::vector<Size>& sizes) const {
+  absl::Status AddSize(const v1::Size& size, std::optional<Size> fallback, uint32_t visible,
+                       std::vector<Size>& sizes) const {
     if (size.has_constant()) {
       sizes.push_back(Constant(size.constant()));
     } else if (size.has_slot()) {
       if (size.slot() >= visible || !graph_.slots(static_cast<int>(size.slot())).has_size()) {
-        return Invalid("slot ", size.slot(), " is used as a size, but is not ", visible < AllSlots() ? "an earlier" : "a", " size slot");
+        return Invalid("slot ", size.slot(), " is used as a size, but is not ",
+                       visible < AllSlots() ? "an earlier" : "a", " size slot");
       }
       sizes.push_back({Size::Kind::kSlot, size.slot()});
     } else if (fallback) {
@@ -88,7 +90,8 @@ class GraphDecoder {
       RETURN_IF_ERROR(DecodeScalar(given.scalar(), slot));
       slot.at = program_.scalar_slots.size();
       program_.scalar_slots.resize(slot.at + WordsFor(slot.bytes), index);
-      RETURN_IF_ERROR(CheckLimit("bytes of scalars in a graph", 8 * program_.scalar_slots.size(), limits::kScalarBytes));
+      RETURN_IF_ERROR(CheckLimit("bytes of scalars in a graph", 8 * program_.scalar_slots.size(),
+                                 limits::kScalarBytes));
     } else if (given.has_size()) {
       RETURN_IF_ERROR(DecodeSizeSlot(index, given.size(), slot));
       slot.at = program_.size_slots.size();
@@ -104,7 +107,8 @@ class GraphDecoder {
     RETURN_IF_ERROR(CheckLimit("axes", data.shape_size(), limits::kRank));
     slot.kind = SlotKind::kData;
     slot.rank = data.shape_size();
-    for (const v1::Size& size : data.shape()) RETURN_IF_ERROR(AddSize(size, Size{}, AllSlots(), program_.sizes));
+    for (const v1::Size& size : data.shape())
+      RETURN_IF_ERROR(AddSize(size, Size{}, AllSlots(), program_.sizes));
     return SetType(data.type(), slot);
   }
 
@@ -117,7 +121,8 @@ class GraphDecoder {
 
   absl::Status DecodeSizeSlot(uint32_t index, const v1::SizeSlot& size, Slot& slot) {
     slot.kind = SlotKind::kSize;
-    RETURN_IF_ERROR(SetType(size.type() == v1::DATA_TYPE_UNSPECIFIED ? v1::DATA_TYPE_INT64 : size.type(), slot));
+    RETURN_IF_ERROR(SetType(
+        size.type() == v1::DATA_TYPE_UNSPECIFIED ? v1::DATA_TYPE_INT64 : size.type(), slot));
     if (InfoOf(slot.type).floating) return Invalid("a size cannot be ", InfoOf(slot.type).name);
     if (size.has_arithmetic()) {
       const v1::Arithmetic& arithmetic = size.arithmetic();
@@ -131,7 +136,8 @@ class GraphDecoder {
     if (!size.has_extent() && !size.has_stride()) return absl::OkStatus();
     const v1::Axis& axis = size.has_extent() ? size.extent() : size.stride();
     if (axis.slot() >= index || axis.axis() >= program_.slots[axis.slot()].rank) {
-      return Invalid("slot ", axis.slot(), " is not an earlier data slot with an axis ", axis.axis());
+      return Invalid("slot ", axis.slot(), " is not an earlier data slot with an axis ",
+                     axis.axis());
     }
     slot.formula = size.has_extent() ? Formula::kExtent : Formula::kStride;
     program_.sizes.insert(program_.sizes.end(), {Constant(axis.slot()), Constant(axis.axis())});
@@ -140,12 +146,15 @@ class GraphDecoder {
 
   absl::Status AddOperation(const v1::Operation& given) {
     Operation& operation = program_.operations.emplace_back();
-    RETURN_IF_ERROR(CheckLimit("arguments of a task", given.parameters_size(), limits::kKernelParameters));
+    RETURN_IF_ERROR(
+        CheckLimit("arguments of a task", given.parameters_size(), limits::kKernelParameters));
     operation.parameters.reserve(given.parameters_size());
     for (const v1::Parameter& parameter : given.parameters()) {
       RETURN_IF_ERROR(CheckLimit("bytes in a name", parameter.name().size(), limits::kNameBytes));
-      if (!v1::AccessMode_IsValid(parameter.mode())) return Invalid("there is no access mode ", parameter.mode());
-      operation.parameters.push_back({parameter.name(), static_cast<Access>(parameter.mode()), parameter.strided()});
+      if (!v1::AccessMode_IsValid(parameter.mode()))
+        return Invalid("there is no access mode ", parameter.mode());
+      operation.parameters.push_back(
+          {parameter.name(), static_cast<Access>(parameter.mode()), parameter.strided()});
     }
     if (given.has_kernel()) return DecodeKernel(given.kernel(), operation);
     if (given.has_map()) return SetSource(OpKind::kMap, given.map().source(), operation);
@@ -182,14 +191,17 @@ class GraphDecoder {
   absl::Status DecodeKernel(const v1::Kernel& given, Operation& operation) const {
     const std::optional<Digest> module = Digest::FromHex(given.module_digest());
     if (!module) return Invalid(Quoted(given.module_digest()), " is not a module's digest");
-    RETURN_IF_ERROR(CheckLimit("bytes in a kernel's name", given.name().size(), limits::kKernelNameBytes));
+    RETURN_IF_ERROR(
+        CheckLimit("bytes in a kernel's name", given.name().size(), limits::kKernelNameBytes));
     operation.kind = OpKind::kKernel;
     operation.module = *module;
     operation.kernel = given.name();
     operation.cooperative = given.cooperative();
     for (const auto* sizes : {&given.grid(), &given.block()}) {
-      if (sizes->empty() || sizes->size() > 3) return Invalid("a grid and a block have 1 to 3 sizes");
-      for (const v1::Size& size : *sizes) RETURN_IF_ERROR(AddSize(size, std::nullopt, AllSlots(), operation.sizes));
+      if (sizes->empty() || sizes->size() > 3)
+        return Invalid("a grid and a block have 1 to 3 sizes");
+      for (const v1::Size& size : *sizes)
+        RETURN_IF_ERROR(AddSize(size, std::nullopt, AllSlots(), operation.sizes));
       operation.sizes.insert(operation.sizes.end(), 3 - sizes->size(), Constant(1));
     }
     RETURN_IF_ERROR(AddSize(given.shared_bytes(), Constant(0), AllSlots(), operation.sizes));
@@ -198,17 +210,20 @@ class GraphDecoder {
     if (!given.cluster().empty()) operation.cluster = {1, 1, 1};
     for (int axis = 0; axis < given.cluster_size(); ++axis) {
       if (given.cluster(axis) == 0) return Invalid("a cluster has no blocks");
-      RETURN_IF_ERROR(CheckLimit("blocks along an axis of a cluster", given.cluster(axis), limits::kClusterExtent));
+      RETURN_IF_ERROR(CheckLimit("blocks along an axis of a cluster", given.cluster(axis),
+                                 limits::kClusterExtent));
       operation.cluster[axis] = given.cluster(axis);
     }
     return absl::OkStatus();
   }
 
   absl::Status AddTask(uint32_t index, const v1::Task& given) {
-    if (given.operation() >= program_.operations.size()) return Invalid("there is no operation ", given.operation());
+    if (given.operation() >= program_.operations.size())
+      return Invalid("there is no operation ", given.operation());
     Operation& operation = program_.operations[given.operation()];
     if (std::cmp_not_equal(given.arguments_size(), operation.parameters.size())) {
-      return Invalid("it has ", given.arguments_size(), " arguments, but its operation takes ", operation.parameters.size());
+      return Invalid("it has ", given.arguments_size(), " arguments, but its operation takes ",
+                     operation.parameters.size());
     }
     if (operation.first_task == Operation::kUnused) operation.first_task = index;
     program_.tasks.push_back({given.operation(), static_cast<uint32_t>(program_.arguments.size())});
@@ -218,13 +233,15 @@ class GraphDecoder {
       Slot& slot = program_.slots[argument];
       const Access access = operation.parameters[i].access;
       if ((slot.kind == SlotKind::kData) != (access != Access::kNone)) {
-        return Invalid(DescribeParameter(operation, i), access == Access::kNone
-                           ? " is an array, so it needs an access mode" : " has an access mode, but is not an array");
+        return Invalid(DescribeParameter(operation, i),
+                       access == Access::kNone ? " is an array, so it needs an access mode"
+                                               : " has an access mode, but is not an array");
       }
       const Slot& first = program_.ParameterSlot(operation, i);
       if (slot.type != first.type || slot.rank != first.rank || slot.bytes != first.bytes) {
-        return Invalid(DescribeParameter(operation, i), " differs in type or rank from that of task ",
-                       operation.first_task, "; give it an operation of its own");
+        return Invalid(DescribeParameter(operation, i),
+                       " differs in type or rank from that of task ", operation.first_task,
+                       "; give it an operation of its own");
       }
       slot.use = slot.use | access;
       ++i;
@@ -238,6 +255,8 @@ class GraphDecoder {
 
 }  // namespace
 
-absl::StatusOr<Program> DecodeGraph(const v1::GraphDef& graph) { return GraphDecoder(graph).Decode(); }
+absl::StatusOr<Program> DecodeGraph(const v1::GraphDef& graph) {
+  return GraphDecoder(graph).Decode();
+}
 
 }  // namespace stfd

@@ -48,7 +48,9 @@ absl::Status DecodeBinding(Cursor& cursor, Binding& binding) {
   switch (record.kind) {
     case ring::BindingKind::kView: {
       RETURN_IF_ERROR(CheckLimit("axes", record.count, limits::kRank));
-      ViewSpec view{cursor.Read<uint64_t>(), cursor.Read<uint64_t>(), {DataTypeFrom(record.type), static_cast<uint8_t>(record.count)}};
+      ViewSpec view{cursor.Read<uint64_t>(),
+                    cursor.Read<uint64_t>(),
+                    {DataTypeFrom(record.type), static_cast<uint8_t>(record.count)}};
       for (Extents* values : {&view.geometry.shape, &view.geometry.strides}) {
         for (int axis = 0; axis < record.count; ++axis) (*values)[axis] = cursor.Read<int64_t>();
       }
@@ -68,14 +70,16 @@ absl::Status DecodeBinding(Cursor& cursor, Binding& binding) {
       binding.value = Scalar(std::string(cursor.Bytes(record.count)));
       break;
     default:
-      if (!cursor.overran()) return Invalid("there is no kind of binding ", static_cast<int>(record.kind));
+      if (!cursor.overran())
+        return Invalid("there is no kind of binding ", static_cast<int>(record.kind));
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RingServer>> RingServer::Create(std::vector<posix::UniqueFd>& for_client) {
+absl::StatusOr<std::unique_ptr<RingServer>> RingServer::Create(
+    std::vector<posix::UniqueFd>& for_client) {
   posix::UniqueFd file = posix::CreateSealedMemfd("stfd-ring", sizeof(ring::Memory));
   if (!file) return SystemError("creating the ring");
   posix::Mapping mapping = posix::Mapping::Shared(file.get(), sizeof(ring::Memory));
@@ -90,7 +94,8 @@ absl::StatusOr<std::unique_ptr<RingServer>> RingServer::Create(std::vector<posix
 }
 
 RingServer::RingServer(posix::Mapping mapping, posix::UniqueFd doorbell)
-    : mapping_(std::move(mapping)), doorbell_(std::move(doorbell)),
+    : mapping_(std::move(mapping)),
+      doorbell_(std::move(doorbell)),
       memory_(*reinterpret_cast<ring::Memory*>(mapping_.data())) {}
 
 void RingServer::CopyOut(void* to, size_t bytes) const {
@@ -107,7 +112,8 @@ absl::StatusOr<const ring::LaunchRecord*> RingServer::PeekSlow() {
     return Invalid("the ring's tail is ", unread, " bytes past its head");
   }
   CopyOut(&header_, sizeof(header_));
-  if (header_.bytes < sizeof(header_) || header_.bytes > std::min<uint64_t>(unread, ring::kMaxRecordBytes) ||
+  if (header_.bytes < sizeof(header_) ||
+      header_.bytes > std::min<uint64_t>(unread, ring::kMaxRecordBytes) ||
       header_.bytes % ring::kRecordAlignment != 0) {
     return Invalid("a record in the ring claims to have ", header_.bytes, " bytes");
   }
@@ -136,7 +142,8 @@ absl::Status RingServer::Decode(std::string_view& file, std::vector<Binding>& bi
   return cursor.overran() ? Invalid("the record ends before its contents do") : absl::OkStatus();
 }
 
-void RingServer::Complete(uint16_t index, uint64_t sequence, const absl::Status& status, const Report& report) {
+void RingServer::Complete(uint16_t index, uint64_t sequence, const absl::Status& status,
+                          const Report& report) {
   ring::Completion& completion = memory_.completions[index];
   ring::Outcome outcome{.outcome = static_cast<uint8_t>(report.outcome),
                         .reason = static_cast<uint8_t>(report.reason),

@@ -18,7 +18,8 @@ namespace stfd {
 class RingServer {
  public:
   // `for_client` receives the memory and the doorbell.
-  static absl::StatusOr<std::unique_ptr<RingServer>> Create(std::vector<posix::UniqueFd>& for_client);
+  static absl::StatusOr<std::unique_ptr<RingServer>> Create(
+      std::vector<posix::UniqueFd>& for_client);
   RingServer(posix::Mapping mapping, posix::UniqueFd doorbell);
 
   // Never to be read, because the client shares its flags and could make that block.
@@ -35,7 +36,8 @@ class RingServer {
   // Decodes the rest of the record. `file` lasts until the next one is peeked at.
   absl::Status Decode(std::string_view& file, std::vector<Binding>& bindings) const;
 
-  void Complete(uint16_t index, uint64_t sequence, const absl::Status& status, const Report& report);
+  void Complete(uint16_t index, uint64_t sequence, const absl::Status& status,
+                const Report& report);
 
   bool StreamReady(uint32_t pair, uint32_t value) const;
   void ReleaseStream(uint32_t pair, uint32_t value);

@@ -26,9 +26,12 @@ static_assert(Same(CacheReason::kNotAdmitted, v1::CacheReason_MAX));
 absl::StatusOr<ViewSpec> DecodeView(const v1::View& view) {
   RETURN_IF_ERROR(CheckLimit("axes", view.shape_size(), limits::kRank));
   if (!view.strides().empty() && view.strides_size() != view.shape_size()) {
-    return Invalid("the view has ", view.shape_size(), " axes but ", view.strides_size(), " strides");
+    return Invalid("the view has ", view.shape_size(), " axes but ", view.strides_size(),
+                   " strides");
   }
-  ViewSpec spec{view.buffer(), view.offset_bytes(), {DataTypeFrom(view.type()), static_cast<uint8_t>(view.shape_size())}};
+  ViewSpec spec{view.buffer(),
+                view.offset_bytes(),
+                {DataTypeFrom(view.type()), static_cast<uint8_t>(view.shape_size())}};
   std::ranges::copy(view.shape(), spec.geometry.shape.begin());
   std::ranges::copy(view.strides(), spec.geometry.strides.begin());
   if (view.strides().empty()) spec.geometry.SetContiguousStrides();
@@ -54,14 +57,16 @@ v1::Error ToProto(const absl::Status& error) {
   result.set_code(static_cast<v1::ErrorCode>(KindOf(error)));
   result.set_message(ValidUtf8(error.message(), kMaxMessageBytes));
   if (const auto task = NumberOf(error, Detail::kTask)) result.set_task(*task);
-  if (const auto log = DetailOf(error, Detail::kCompileLog)) result.set_compile_log(ValidUtf8(*log, kMaxLogBytes));
+  if (const auto log = DetailOf(error, Detail::kCompileLog))
+    result.set_compile_log(ValidUtf8(*log, kMaxLogBytes));
   if (const auto what = DetailOf(error, Detail::kLimitWhat)) {
     result.mutable_limit()->set_what(*what);
     result.mutable_limit()->set_size(NumberOf(error, Detail::kLimitSize).value_or(0));
     result.mutable_limit()->set_limit(NumberOf(error, Detail::kLimit).value_or(0));
   }
   if (const auto devices = DetailOf(error, Detail::kKnownDevices)) {
-    for (const std::string_view uuid : absl::StrSplit(*devices, ' ')) result.add_known_devices(uuid);
+    for (const std::string_view uuid : absl::StrSplit(*devices, ' '))
+      result.add_known_devices(uuid);
   }
   return result;
 }
@@ -78,7 +83,8 @@ absl::Status FromProto(const v1::Error& error) {
     add(Detail::kLimitSize, error.limit().size());
     add(Detail::kLimit, error.limit().limit());
   }
-  if (!error.known_devices().empty()) add(Detail::kKnownDevices, absl::StrJoin(error.known_devices(), " "));
+  if (!error.known_devices().empty())
+    add(Detail::kKnownDevices, absl::StrJoin(error.known_devices(), " "));
   return result;
 }
 
@@ -111,7 +117,8 @@ absl::StatusOr<std::vector<Binding>> DecodeBindings(
     uint32_t slot = binding.index();
     if (binding.has_name()) {
       const auto found = program.slot_by_name.find(binding.name());
-      if (found == program.slot_by_name.end()) return Invalid("the graph has no slot called ", Quoted(binding.name()));
+      if (found == program.slot_by_name.end())
+        return Invalid("the graph has no slot called ", Quoted(binding.name()));
       slot = found->second;
     } else if (!binding.has_index()) {
       return Invalid("binding ", result.size(), " names no slot");
@@ -135,7 +142,8 @@ absl::Status Labelled(const v1::Labels& labels, const absl::Status& error) {
   if (!labels.graph().empty()) context.push_back("graph " + Quoted(labels.graph()));
   if (const auto task = NumberOf(error, Detail::kTask)) {
     const auto label = labels.tasks().find(*task);
-    context.push_back(absl::StrCat("task ", *task, label == labels.tasks().end() ? "" : " " + Quoted(label->second)));
+    context.push_back(absl::StrCat(
+        "task ", *task, label == labels.tasks().end() ? "" : " " + Quoted(label->second)));
   }
   return context.empty() ? error : InContext(absl::StrJoin(context, ", "), error);
 }

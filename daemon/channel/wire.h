@@ -29,7 +29,9 @@ absl::Status Labelled(const v1::Labels& labels, const absl::Status& error);
 
 // An id is the daemon's epoch followed by a serial number.
 inline constexpr int kSerialBits = 40;
-constexpr uint64_t MakeId(uint32_t epoch, uint64_t serial) { return uint64_t{epoch} << kSerialBits | serial; }
+constexpr uint64_t MakeId(uint32_t epoch, uint64_t serial) {
+  return uint64_t{epoch} << kSerialBits | serial;
+}
 
 // For an id that a client does not hold: WRONG_EPOCH if an earlier daemon made it, else NOT_FOUND.
 absl::Status UnknownId(std::string_view what, uint64_t id, uint32_t epoch);

@@ -7,7 +7,9 @@
 
 namespace stfd {
 
-std::shared_future<CodeStore::Result> CodeStore::Start(const Digest& digest, std::string_view prelude, std::string_view source) {
+std::shared_future<CodeStore::Result> CodeStore::Start(const Digest& digest,
+                                                       std::string_view prelude,
+                                                       std::string_view source) {
   const std::scoped_lock lock(mutex_);
   if (const auto* known = compiled_.Find(digest)) return *known;
   const auto [entry, added] = compiling_.try_emplace(digest);
@@ -15,14 +17,17 @@ std::shared_future<CodeStore::Result> CodeStore::Start(const Digest& digest, std
 
   std::promise<Result> promise;
   entry->second = promise.get_future();
-  compiler_.Compile(absl::StrCat(prelude, source), [this, digest, promise = std::move(promise)](absl::StatusOr<CompiledCode> code) mutable {
+  compiler_.Compile(absl::StrCat(prelude, source), [this, digest, promise = std::move(promise)](
+                                                       absl::StatusOr<CompiledCode> code) mutable {
     {
       const std::scoped_lock done_lock(mutex_);
       const auto finished = compiling_.extract(digest);
-      if (code.ok()) compiled_.Put(digest, finished.mapped(), code->image.size() + code->log.size());
+      if (code.ok())
+        compiled_.Put(digest, finished.mapped(), code->image.size() + code->log.size());
     }
     // Last, because the store may go as soon as nobody waits.
-    promise.set_value(code.ok() ? Result(std::make_shared<const CompiledCode>(*std::move(code))) : code.status());
+    promise.set_value(code.ok() ? Result(std::make_shared<const CompiledCode>(*std::move(code)))
+                                : code.status());
   });
   return entry->second;
 }
@@ -47,7 +52,8 @@ absl::StatusOr<CodeStore::ProgramCode> CodeStore::CompileProgram(const Program& 
   for (size_t index = 0; index < program.operations.size(); ++index) {
     const Operation& operation = program.operations[index];
     if (operation.first_task == Operation::kUnused) continue;
-    if (const absl::Status valid = CheckOperation(program, operation); !valid.ok()) return InTask(operation.first_task, valid);
+    if (const absl::Status valid = CheckOperation(program, operation); !valid.ok())
+      return InTask(operation.first_task, valid);
     if (operation.kind == OpKind::kKernel) continue;
     std::string source = GenerateSource(program, operation);
     const auto [unit, added] = unit_of.try_emplace(Digest::Of(source), units.size());
@@ -55,13 +61,16 @@ absl::StatusOr<CodeStore::ProgramCode> CodeStore::CompileProgram(const Program& 
     if (!added) continue;
     code.modules.push_back({unit->first});
     units.push_back({std::move(source), operation.first_task});
-    RETURN_IF_ERROR(CheckLimit("different source texts in a graph", units.size(), limits::kSourceTexts));
+    RETURN_IF_ERROR(
+        CheckLimit("different source texts in a graph", units.size(), limits::kSourceTexts));
   }
 
-  // A window, so that one large graph neither fills the compiler's queue nor goes on after an error.
+  // A window, so that one large graph neither fills the compiler's queue nor goes on after an
+  // error.
   constexpr size_t kAhead = 8;
   absl::Status status;
-  for (size_t next = 0, started = 0; next < started || (status.ok() && next < units.size()); ++next) {
+  for (size_t next = 0, started = 0; next < started || (status.ok() && next < units.size());
+       ++next) {
     for (; status.ok() && started < std::min(next + kAhead, units.size()); ++started) {
       units[started].result = Start(code.modules[started].digest, Prelude(), units[started].source);
     }

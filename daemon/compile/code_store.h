@@ -40,7 +40,8 @@ class CodeStore {
  private:
   using Result = absl::StatusOr<std::shared_ptr<const CompiledCode>>;
 
-  std::shared_future<Result> Start(const Digest& digest, std::string_view prelude, std::string_view source);
+  std::shared_future<Result> Start(const Digest& digest, std::string_view prelude,
+                                   std::string_view source);
 
   Compiler& compiler_;
   std::mutex mutex_;

@@ -33,16 +33,20 @@ std::string_view FirstError(std::string_view log) {
 }  // namespace
 
 Compiler::Compiler(Options options)
-    : options_(std::move(options)), slots_(std::clamp(std::thread::hardware_concurrency(), 2U, 8U)) {}
+    : options_(std::move(options)),
+      slots_(std::clamp(std::thread::hardware_concurrency(), 2U, 8U)) {}
 
-void Compiler::Compile(std::string source, absl::AnyInvocable<void(absl::StatusOr<CompiledCode>)> done) {
-  slots_.Post([this, source = std::move(source), done = std::move(done)]() mutable { done(Run(source)); });
+void Compiler::Compile(std::string source,
+                       absl::AnyInvocable<void(absl::StatusOr<CompiledCode>)> done) {
+  slots_.Post(
+      [this, source = std::move(source), done = std::move(done)]() mutable { done(Run(source)); });
 }
 
 absl::StatusOr<CompiledCode> Compiler::Run(const std::string& source) const {
   if (stop_.stop_requested()) return Fail(ErrorKind::kUnavailable, "the daemon is stopping");
   std::string name = options_.scratch / "stfd-compile-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) return SystemError("creating a folder in " + options_.scratch.string());
+  if (mkdtemp(name.data()) == nullptr)
+    return SystemError("creating a folder in " + options_.scratch.string());
   const fs::path folder = name;
   const absl::Cleanup remove = [&] {
     std::error_code ignored;
@@ -51,10 +55,12 @@ absl::StatusOr<CompiledCode> Compiler::Run(const std::string& source) const {
   const posix::UniqueFd log(open((folder / "log").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
   if (!log || !WriteFile(folder / kSourceFile, source)) return SystemError("writing to " + name);
 
-  ASSIGN_OR_RETURN(Subprocess process, Subprocess::Start({
-      .program = options_.program,
-      .argv = {"stfd", "compiler", name, absl::StrCat(options_.compute_capability), options_.host_compiler},
-      .fds = {{log.get(), STDOUT_FILENO}, {log.get(), STDERR_FILENO}}}));
+  ASSIGN_OR_RETURN(Subprocess process,
+                   Subprocess::Start(
+                       {.program = options_.program,
+                        .argv = {"stfd", "compiler", name,
+                                 absl::StrCat(options_.compute_capability), options_.host_compiler},
+                        .fds = {{log.get(), STDOUT_FILENO}, {log.get(), STDERR_FILENO}}}));
   const Instant start = Clock::now();
   const int status = process.Stop(std::chrono::seconds(limits::kCompileSeconds), stop_.get_token());
 
@@ -64,7 +70,9 @@ absl::StatusOr<CompiledCode> Compiler::Run(const std::string& source) const {
   }
   if (!WIFEXITED(status)) return CompileError("the compiler " + DescribeExit(status), code.log);
   if (WEXITSTATUS(status) == kCompilerMissing) return Fail(ErrorKind::kUnavailable, code.log);
-  if (WEXITSTATUS(status) != 0) return CompileError(absl::StrCat("the source does not compile: ", FirstError(code.log)), code.log);
+  if (WEXITSTATUS(status) != 0)
+    return CompileError(absl::StrCat("the source does not compile: ", FirstError(code.log)),
+                        code.log);
   code.image = ReadFile(folder / kImageFile, limits::kModuleBytes);
   if (code.image.empty()) return CompileError("the compiler wrote nothing", code.log);
   return code;

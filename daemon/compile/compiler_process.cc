@@ -36,8 +36,9 @@ int BecomeHostCompiler(const std::string& compiler) {
   setenv("TMPDIR", ".", 1);
   // Contraction would make results depend on the CPU. Undefined symbols are found now, not at load.
   execlp(compiler.c_str(), compiler.c_str(), "-std=c++20", "-O2", "-pipe", "-fPIC", "-shared", "-s",
-         "-fvisibility=hidden", "-fno-exceptions", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno", "-fwrapv",
-         "-Wl,-z,defs", "-Wl,--as-needed", kSourceFile, "-o", kImageFile, nullptr);
+         "-fvisibility=hidden", "-fno-exceptions", "-fno-strict-aliasing", "-ffp-contract=off",
+         "-fno-math-errno", "-fwrapv", "-Wl,-z,defs", "-Wl,--as-needed", kSourceFile, "-o",
+         kImageFile, nullptr);
   std::cerr << "the host back end needs a C++20 compiler, and cannot run " << compiler
             << "; install g++, or give --host-compiler";
   return kCompilerMissing;
@@ -54,7 +55,8 @@ int RunCompilerProcess(const CompilerJob& job) {
   const absl::StatusOr<std::string> image =
       CompileWithNvrtc(ReadFile(kSourceFile, limits::kModuleBytes), job.compute_capability, log);
   std::cerr << (log.empty() ? image.status().message() : log);
-  if (!image.ok()) return KindOf(image.status()) == ErrorKind::kUnavailable ? kCompilerMissing : EXIT_FAILURE;
+  if (!image.ok())
+    return KindOf(image.status()) == ErrorKind::kUnavailable ? kCompilerMissing : EXIT_FAILURE;
   return WriteFile(kImageFile, *image) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

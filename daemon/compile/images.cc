@@ -24,18 +24,24 @@ std::optional<T> ReadAt(std::string_view image, uint64_t offset) {
 }
 
 absl::Status Damaged(std::string_view kind, std::string_view image, std::string_view problem) {
-  return CompileError(absl::StrCat("the ", kind, " is truncated or damaged: ", problem, " (it has ", image.size(),
-                                   " bytes). This daemon takes CUDA source, PTX, a cubin or a fatbin"), problem);
+  return CompileError(
+      absl::StrCat("the ", kind, " is truncated or damaged: ", problem, " (it has ", image.size(),
+                   " bytes). This daemon takes CUDA source, PTX, a cubin or a fatbin"),
+      problem);
 }
 
 absl::Status CheckSections(std::string_view image, const Elf64_Ehdr& header) {
-  const auto section = [&](uint64_t index) { return *ReadAt<Elf64_Shdr>(image, header.e_shoff + index * sizeof(Elf64_Shdr)); };
+  const auto section = [&](uint64_t index) {
+    return *ReadAt<Elf64_Shdr>(image, header.e_shoff + index * sizeof(Elf64_Shdr));
+  };
   for (uint32_t index = 0; index < header.e_shnum; ++index) {
     const Elf64_Shdr current = section(index);
     // Some of NVIDIA's own section types take no room in the file.
     const bool has_bytes = current.sh_type != SHT_NOBITS && current.sh_type <= SHT_LOPROC;
-    if (has_bytes && !Fits(image, current.sh_offset, current.sh_size)) return Damaged("cubin", image, "a section ends past its end");
-    if (current.sh_link >= header.e_shnum || current.sh_name >= section(header.e_shstrndx).sh_size) {
+    if (has_bytes && !Fits(image, current.sh_offset, current.sh_size))
+      return Damaged("cubin", image, "a section ends past its end");
+    if (current.sh_link >= header.e_shnum ||
+        current.sh_name >= section(header.e_shstrndx).sh_size) {
       return Damaged("cubin", image, "a section refers to one that is not there");
     }
   }
@@ -46,7 +52,8 @@ absl::Status CheckSections(std::string_view image, const Elf64_Ehdr& header) {
 
 absl::Status CheckCubin(std::string_view image) {
   const auto header = ReadAt<Elf64_Ehdr>(image, 0);
-  if (!header || !image.starts_with(ELFMAG) || header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != EM_CUDA) {
+  if (!header || !image.starts_with(ELFMAG) || header->e_ident[EI_CLASS] != ELFCLASS64 ||
+      header->e_machine != EM_CUDA) {
     return Damaged("cubin", image, "it does not start with a CUDA ELF header");
   }
   if (header->e_shentsize != sizeof(Elf64_Shdr) || header->e_shstrndx >= header->e_shnum ||
@@ -55,7 +62,8 @@ absl::Status CheckCubin(std::string_view image) {
   }
   for (uint32_t index = 0; index < header->e_phnum; ++index) {
     const auto segment = ReadAt<Elf64_Phdr>(image, header->e_phoff + index * sizeof(Elf64_Phdr));
-    if (header->e_phentsize != sizeof(Elf64_Phdr) || !segment || !Fits(image, segment->p_offset, segment->p_filesz)) {
+    if (header->e_phentsize != sizeof(Elf64_Phdr) || !segment ||
+        !Fits(image, segment->p_offset, segment->p_filesz)) {
       return Damaged("cubin", image, "a segment ends past its end");
     }
   }
@@ -82,10 +90,13 @@ absl::Status CheckFatbin(std::string_view image) {
   if (!file || file->magic != kMagic || file->header_bytes < sizeof(FileHeader)) {
     return Damaged("fatbin", image, "it does not start with a fatbin header");
   }
-  if (!Fits(image, file->header_bytes, file->payload_bytes)) return Damaged("fatbin", image, "its header claims more bytes");
-  for (std::string_view left = image.substr(file->header_bytes, file->payload_bytes); !left.empty();) {
+  if (!Fits(image, file->header_bytes, file->payload_bytes))
+    return Damaged("fatbin", image, "its header claims more bytes");
+  for (std::string_view left = image.substr(file->header_bytes, file->payload_bytes);
+       !left.empty();) {
     const auto entry = ReadAt<EntryHeader>(left, 0);
-    if (!entry || entry->header_bytes < kSmallestEntryHeader || !Fits(left, entry->header_bytes, entry->payload_bytes)) {
+    if (!entry || entry->header_bytes < kSmallestEntryHeader ||
+        !Fits(left, entry->header_bytes, entry->payload_bytes)) {
       return Damaged("fatbin", image, "an entry ends past its end");
     }
     left.remove_prefix(entry->header_bytes + entry->payload_bytes);

@@ -8,6 +8,7 @@
 namespace stfd {
 
 // Loads NVRTC and compiles to a cubin for that GPU. `log` is set whatever the outcome.
-absl::StatusOr<std::string> CompileWithNvrtc(const std::string& source, uint32_t compute_capability, std::string& log);
+absl::StatusOr<std::string> CompileWithNvrtc(const std::string& source, uint32_t compute_capability,
+                                             std::string& log);
 
 }  // namespace stfd

@@ -104,7 +104,8 @@ class Device {
   // Turns PTX into an image that loads without being compiled.
   virtual absl::StatusOr<std::string> Assemble(const std::string& ptx) = 0;
   // FREEZES. The image has passed CheckImage, or is our compiler's.
-  virtual absl::StatusOr<std::unique_ptr<Module>> Load(const Digest& digest, const std::string& image) = 0;
+  virtual absl::StatusOr<std::unique_ptr<Module>> Load(const Digest& digest,
+                                                       const std::string& image) = 0;
   virtual absl::Status CheckLaunch(const Kernel& kernel, const LaunchShape& shape) = 0;
 
   virtual absl::StatusOr<std::unique_ptr<Executable>> Instantiate(const Topology& topology,

@@ -39,7 +39,10 @@ stfd_library(
         "totals.h",
     ],
     hdrs = ["engine.h"],
-    visibility = ["//daemon:__pkg__"],
+    visibility = [
+        "//daemon:__pkg__",
+        "//daemon/engine/testing:__pkg__",
+    ],
     deps = [
         "//daemon/base:worker_pool",
         "//daemon/cache",
@@ -47,4 +50,11 @@ stfd_library(
         "//daemon/device",
         "//daemon/stf",
     ],
+)
+
+stfd_test(
+    name = "engine_test",
+    srcs = ["engine_test.cc"],
+    tags = ["tsan"],
+    deps = ["//daemon/engine/testing"],
 )

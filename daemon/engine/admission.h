@@ -28,11 +28,12 @@ class Admission {
   Async<absl::Status> FromChannel(Command& command, channel::Request& request);
 
   // Also serves the Prepare request, which is no command.
-  Async<absl::StatusOr<std::unique_ptr<PreparedGraph>>> Prepare(Client& client, v1::Prepare& prepare,
-                                                                const channel::CompiledGraph& graph);
+  Async<absl::StatusOr<std::unique_ptr<PreparedGraph>>> Prepare(
+      Client& client, v1::Prepare& prepare, const channel::CompiledGraph& graph);
 
  private:
-  Async<absl::Status> Launch(Command& command, v1::Launch& launch, const channel::CompiledGraph& submitted);
+  Async<absl::Status> Launch(Command& command, v1::Launch& launch,
+                             const channel::CompiledGraph& submitted);
   absl::Status SetOptions(Command& command, int policy, std::string_view file, uint32_t line);
   Async<absl::Status> Bind(Command& command, PreparedGraph& graph, std::vector<Binding> bindings);
 

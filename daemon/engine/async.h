@@ -20,7 +20,9 @@ class [[nodiscard]] Async {
       }
     };
 
-    Async get_return_object() { return Async(std::coroutine_handle<promise_type>::from_promise(*this)); }
+    Async get_return_object() {
+      return Async(std::coroutine_handle<promise_type>::from_promise(*this));
+    }
     std::suspend_always initial_suspend() { return {}; }
     ResumeCaller final_suspend() noexcept { return {}; }
     void return_value(T value) { result.emplace(std::move(value)); }

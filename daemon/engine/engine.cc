@@ -27,7 +27,9 @@ constexpr Duration kSnapshotInterval = milliseconds(500);
 // The engine's thread. It owns every client, the scheduler, the hazards and the cache.
 class Engine {
  public:
-  Engine(Device& device, Channel& channel) : device_(device), channel_(channel) { loop_.Watch(channel.fd()); }
+  Engine(Device& device, Channel& channel) : device_(device), channel_(channel) {
+    loop_.Watch(channel.fd());
+  }
 
   void Run() {
     Instant last_work = Clock::now();
@@ -125,7 +127,8 @@ class Engine {
     if (message_.has_settings()) return Configure(message_.settings());
     if (message_.has_send_snapshot()) return SendSnapshot(message_.send_snapshot());
     if (message_.has_open_client()) {
-      clients_.push_back(std::make_unique<Client>(message_.client(), epoch_, message_.open_client()));
+      clients_.push_back(
+          std::make_unique<Client>(message_.client(), epoch_, message_.open_client()));
       by_id_.emplace(message_.client(), clients_.back().get());
       return;
     }
@@ -156,10 +159,10 @@ class Engine {
       worked = true;
     }
     if (!worked) return false;
-    const auto gone = std::ranges::stable_partition(clients_, [](const auto& client) {
-      return !client->closing || client->unfinished > 0;
-    });
-    const std::vector<std::unique_ptr<Client>> retired(std::move_iterator(gone.begin()), std::move_iterator(gone.end()));
+    const auto gone = std::ranges::stable_partition(
+        clients_, [](const auto& client) { return !client->closing || client->unfinished > 0; });
+    const std::vector<std::unique_ptr<Client>> retired(std::move_iterator(gone.begin()),
+                                                       std::move_iterator(gone.end()));
     clients_.erase(gone.begin(), gone.end());
     for (const std::unique_ptr<Client>& client : retired) Forget(*client);
     return true;

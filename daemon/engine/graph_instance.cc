@@ -49,7 +49,8 @@ void GraphInstance::FindStaleNodes(const BoundGraph& graph) {
     return std::iota(stale_.begin(), stale_.end(), 0);
   }
   stale_.clear();
-  const auto compare = [&](const auto& before, const auto& now, const std::vector<uint32_t>& slots) {
+  const auto compare = [&](const auto& before, const auto& now,
+                           const std::vector<uint32_t>& slots) {
     if (&before == &now) return;
     for (size_t at = 0; at < now.size(); ++at) {
       if (before[at] == now[at]) continue;
@@ -71,7 +72,8 @@ std::optional<uint32_t> GraphInstance::Rebind(const BoundGraph& graph) {
   for (const uint32_t index : stale_) {
     Node node = graph.MakeNode(index);
     if (node == nodes_[index]) continue;
-    if (!segments_[index / Topology::kMaxNodes]->Patch(index % Topology::kMaxNodes, node)) return std::nullopt;
+    if (!segments_[index / Topology::kMaxNodes]->Patch(index % Topology::kMaxNodes, node))
+      return std::nullopt;
     nodes_[index] = std::move(node);
     ++patched;
   }
@@ -80,7 +82,8 @@ std::optional<uint32_t> GraphInstance::Rebind(const BoundGraph& graph) {
 }
 
 absl::Status GraphInstance::Launch(Queue& queue) {
-  for (const std::unique_ptr<Executable>& segment : segments_) RETURN_IF_ERROR(queue.Launch(*segment));
+  for (const std::unique_ptr<Executable>& segment : segments_)
+    RETURN_IF_ERROR(queue.Launch(*segment));
   return absl::OkStatus();
 }
 

@@ -18,7 +18,8 @@ constexpr size_t kMaxLaunchesPerLane = 4;
 // Whether it is quick, and sure not to block, so that the engine's thread may do it.
 bool IsQuick(Action action, const Plan& plan) {
   constexpr size_t kFewNodes = 16;
-  return action == Action::kReuse ? plan.segments.size() <= 1 : action == Action::kBypass && plan.nodes.size() <= kFewNodes;
+  return action == Action::kReuse ? plan.segments.size() <= 1
+                                  : action == Action::kBypass && plan.nodes.size() <= kFewNodes;
 }
 
 // Adds the time since the command's last phase ended to `phase`.
@@ -31,8 +32,12 @@ Instant Account(Command& command, Duration& phase) {
 }  // namespace
 
 Launcher::Launcher(Device& device, EventLoop& loop, Maintenance& maintenance)
-    : device_(device), loop_(loop), maintenance_(maintenance),
-      cache_(0, [this](std::unique_ptr<CachedGraph> graph, uint64_t bytes) { Destroy(std::move(graph), bytes); }) {}
+    : device_(device),
+      loop_(loop),
+      maintenance_(maintenance),
+      cache_(0, [this](std::unique_ptr<CachedGraph> graph, uint64_t bytes) {
+        Destroy(std::move(graph), bytes);
+      }) {}
 
 void Launcher::Submit(Command& command) {
   ready_.push_back(&command);
@@ -43,7 +48,9 @@ bool Launcher::StartReady() {
   bool progressed = false;
   while (!ready_.empty() && !maintenance_.HoldsLaunches()) {
     Command& command = *ready_.front();
-    const absl::StatusOr<Lane*> lane = command.client->closing ? Fail(ErrorKind::kUnavailable, "the session has ended") : IdleLane();
+    const absl::StatusOr<Lane*> lane = command.client->closing
+                                           ? Fail(ErrorKind::kUnavailable, "the session has ended")
+                                           : IdleLane();
     if (lane.ok() && *lane == nullptr) break;
     ready_.pop_front();
     progressed = true;
@@ -53,7 +60,8 @@ bool Launcher::StartReady() {
       continue;
     }
     const bool stalled = !busy_.empty() && Maintenance::Stalled(Clock::now(), BusySince());
-    const Decision decision = Decide(command, **lane, stalled ? Patience::kIfPolicyInsists : Patience::kAlways);
+    const Decision decision =
+        Decide(command, **lane, stalled ? Patience::kIfPolicyInsists : Patience::kAlways);
     if (decision.action == Action::kWait) {
       maintenance_.Hurry();
       waiting_for_room_.push_back(&command);
@@ -79,11 +87,15 @@ void Launcher::Offer(Command& command) {
 }
 
 void Launcher::Extend(Lane& lane) {
-  if (lane.launches.empty() || lane.launches.size() >= kMaxLaunchesPerLane || maintenance_.HoldsLaunches()) return;
+  if (lane.launches.empty() || lane.launches.size() >= kMaxLaunchesPerLane ||
+      maintenance_.HoldsLaunches())
+    return;
   const Command& last = *lane.launches.back();
   if (!last.mark) return;
   // Inputs and outputs move outside the lane, so it does not order them.
-  const auto is_ahead = [&](const Command* other) { return other->lane == &lane && other->outputs.empty(); };
+  const auto is_ahead = [&](const Command* other) {
+    return other->lane == &lane && other->outputs.empty();
+  };
   for (Command* next : last.successors) {
     if (!next->graph || next->lane != nullptr || !next->inputs.empty() || next->client->closing ||
         !std::ranges::all_of(next->predecessors, is_ahead)) {
@@ -126,10 +138,12 @@ Detached Launcher::Issue(Command& command, Decision decision) {
       co_await loop_.OnWorker([&] { usable = Run(command, decision, *lane.queue); });
     }
     if (usable) break;
-    const CacheReason why = decision.action == Action::kReuse ? CacheReason::kPatchRefused : CacheReason::kNotAdmitted;
+    const CacheReason why =
+        decision.action == Action::kReuse ? CacheReason::kPatchRefused : CacheReason::kNotAdmitted;
     cache_.Drop(*decision.instance, why);
     cache_.Release(*decision.instance);
-    decision = why == CacheReason::kPatchRefused ? Decide(command, lane, Patience::kNone) : Decision{};
+    decision =
+        why == CacheReason::kPatchRefused ? Decide(command, lane, Patience::kNone) : Decision{};
     decision.reason = why;
     if (!command.status.ok()) break;
   }
@@ -151,7 +165,8 @@ bool Launcher::Run(Command& command, const Decision& decision, Queue& queue) {
     command.status = IssueWithoutGraph(*command.graph, queue);
     return true;
   }
-  if (decision.action == Action::kBuild) decision.instance->graph = std::make_unique<GraphInstance>();
+  if (decision.action == Action::kBuild)
+    decision.instance->graph = std::make_unique<GraphInstance>();
   auto& instance = static_cast<GraphInstance&>(*decision.instance->graph);
   if (decision.action == Action::kBuild) {
     if (const absl::Status built = instance.Build(device_, *command.graph); !built.ok()) {
@@ -223,7 +238,8 @@ Detached Launcher::Destroy(std::unique_ptr<CachedGraph> graph, uint64_t bytes) {
 
 absl::Status Launcher::CheckHealth() {
   // A fault is seen on every queue. One that a worker is adding to might block.
-  const auto lane = std::ranges::find_if(busy_, [](const Lane* busy) { return busy->launches.back()->mark.has_value(); });
+  const auto lane = std::ranges::find_if(
+      busy_, [](const Lane* busy) { return busy->launches.back()->mark.has_value(); });
   return lane == busy_.end() ? absl::OkStatus() : (*lane)->queue->CheckHealth();
 }
 

@@ -15,7 +15,9 @@
 namespace stfd {
 namespace {
 
-Digest DigestOf(const channel::Code& code) { return Digest::FromHex(code.digest()).value_or(Digest{}); }
+Digest DigestOf(const channel::Code& code) {
+  return Digest::FromHex(code.digest()).value_or(Digest{});
+}
 
 // "ns::scale<float>" for the symbol of "void ns::scale<float>(float*)".
 std::string PlainName(const std::string& symbol) {
@@ -32,16 +34,18 @@ absl::StatusOr<const Kernel*> FindKernel(const LoadedModule& module, const std::
   if (found != module.kernels.end() && found->second != nullptr) return found->second;
   std::span<const Kernel> some = module.module->kernels();
   some = some.first(std::min<size_t>(some.size(), 8));
-  const std::string names = absl::StrJoin(some, ", ", [](std::string* out, const Kernel& kernel) {
-    out->append(Quoted(kernel.name));
-  });
+  const std::string names = absl::StrJoin(
+      some, ", ", [](std::string* out, const Kernel& kernel) { out->append(Quoted(kernel.name)); });
   if (found != module.kernels.end()) {
-    return Invalid("several kernels are called ", Quoted(name), "; use a symbol, such as one of ", names);
+    return Invalid("several kernels are called ", Quoted(name), "; use a symbol, such as one of ",
+                   names);
   }
-  return Fail(ErrorKind::kNotFound, "the module has no kernel ", Quoted(name), "; it has ", names.empty() ? "none" : names);
+  return Fail(ErrorKind::kNotFound, "the module has no kernel ", Quoted(name), "; it has ",
+              names.empty() ? "none" : names);
 }
 
-absl::Status CheckParameters(const Program& program, const Operation& operation, const Kernel& kernel) {
+absl::Status CheckParameters(const Program& program, const Operation& operation,
+                             const Kernel& kernel) {
   if (operation.parameters.size() != kernel.parameters.size()) {
     return Invalid("kernel ", Quoted(operation.kernel), " takes ", kernel.parameters.size(),
                    " arguments, but was given ", operation.parameters.size());
@@ -52,15 +56,19 @@ absl::Status CheckParameters(const Program& program, const Operation& operation,
     const uint32_t bytes = data ? sizeof(uint64_t) : slot.bytes;
     if (bytes != kernel.parameters[i].bytes) {
       return Invalid(DescribeParameter(operation, i), " is ",
-                     data ? "an address" : slot.type == DataType::kNone ? "a struct" : InfoOf(slot.type).name, " of ", bytes,
-                     " bytes, but kernel ", Quoted(operation.kernel), " takes ", kernel.parameters[i].bytes, " bytes there");
+                     data                           ? "an address"
+                     : slot.type == DataType::kNone ? "a struct"
+                                                    : InfoOf(slot.type).name,
+                     " of ", bytes, " bytes, but kernel ", Quoted(operation.kernel), " takes ",
+                     kernel.parameters[i].bytes, " bytes there");
     }
   }
   return absl::OkStatus();
 }
 
 // `modules` has the graph's generated modules in their order, and then the client's.
-absl::StatusOr<std::shared_ptr<Planner>> Link(const channel::CompiledGraph& graph, const std::vector<ModuleRef>& modules) {
+absl::StatusOr<std::shared_ptr<Planner>> Link(const channel::CompiledGraph& graph,
+                                              const std::vector<ModuleRef>& modules) {
   google::protobuf::Arena arena;
   auto* definition = google::protobuf::Arena::Create<v1::GraphDef>(&arena);
   if (!definition->ParseFromString(graph.graph_def())) return Invalid("the graph does not parse");
@@ -82,22 +90,27 @@ absl::StatusOr<std::shared_ptr<Planner>> Link(const channel::CompiledGraph& grap
       ASSIGN_OR_RETURN(code.kernel, FindKernel(module, kFlatEntry));
       continue;
     }
-    const absl::StatusOr<const Kernel*> kernel = FindKernel(*by_digest.at(operation.module), operation.kernel);
-    const absl::Status fits = kernel.ok() ? CheckParameters(program, operation, **kernel) : kernel.status();
+    const absl::StatusOr<const Kernel*> kernel =
+        FindKernel(*by_digest.at(operation.module), operation.kernel);
+    const absl::Status fits =
+        kernel.ok() ? CheckParameters(program, operation, **kernel) : kernel.status();
     if (!fits.ok()) return InTask(operation.first_task, fits);
     code.kernel = *kernel;
   }
-  return std::make_shared<Planner>(std::move(program), std::vector<std::shared_ptr<const void>>(modules.begin(), modules.end()));
+  return std::make_shared<Planner>(
+      std::move(program), std::vector<std::shared_ptr<const void>>(modules.begin(), modules.end()));
 }
 
-absl::StatusOr<std::vector<ModuleRef>> FindClientModules(const channel::CompiledGraph& graph, const ModuleTable& table) {
+absl::StatusOr<std::vector<ModuleRef>> FindClientModules(const channel::CompiledGraph& graph,
+                                                         const ModuleTable& table) {
   std::vector<ModuleRef> modules;
   if (graph.client_modules().empty()) return modules;
   absl::flat_hash_map<Digest, ModuleRef> held;
   for (const auto& [id, module] : table) held.emplace(module->digest, module);
   for (const std::string& digest : graph.client_modules()) {
     const auto found = held.find(Digest::FromHex(digest).value_or(Digest{}));
-    if (found == held.end()) return Fail(ErrorKind::kNotFound, "this client has no module ", digest, "; was it released?");
+    if (found == held.end())
+      return Fail(ErrorKind::kNotFound, "this client has no module ", digest, "; was it released?");
     modules.push_back(found->second);
   }
   return modules;
@@ -127,11 +140,13 @@ absl::StatusOr<ModuleRef> Library::FindOrLoad(const Digest& digest, const std::s
   for (const Kernel& kernel : loaded->module->kernels()) loaded->kernels[kernel.name] = &kernel;
 
   const ModuleRef module(loaded.release(), [this](const LoadedModule* unused) {
-    maintenance_.Post(unused->image_bytes, [this, owner = std::unique_ptr<const LoadedModule>(unused)] {
-      const std::scoped_lock lock(mutex_);
-      const auto entry = modules_.find(owner->digest);
-      if (entry != modules_.end() && entry->second.expired()) modules_.erase(entry);
-    });
+    maintenance_.Post(unused->image_bytes,
+                      [this, owner = std::unique_ptr<const LoadedModule>(unused)] {
+                        const std::scoped_lock lock(mutex_);
+                        const auto entry = modules_.find(owner->digest);
+                        if (entry != modules_.end() && entry->second.expired())
+                          modules_.erase(entry);
+                      });
   });
   const std::scoped_lock lock(mutex_);
   modules_[digest] = module;
@@ -152,8 +167,8 @@ Async<absl::StatusOr<ModuleRef>> Library::LoadModule(const channel::Code& code) 
   co_return module;
 }
 
-Async<absl::StatusOr<std::shared_ptr<Planner>>> Library::LoadProgram(const channel::CompiledGraph& graph,
-                                                                     const ModuleTable& client_modules) {
+Async<absl::StatusOr<std::shared_ptr<Planner>>> Library::LoadProgram(
+    const channel::CompiledGraph& graph, const ModuleTable& client_modules) {
   CO_ASSIGN_OR_RETURN(const std::vector<ModuleRef> held, FindClientModules(graph, client_modules));
   if (const auto* known = programs_.Find(graph.digest())) co_return *known;
 
@@ -168,8 +183,10 @@ Async<absl::StatusOr<std::shared_ptr<Planner>>> Library::LoadProgram(const chann
     }
     absl::Status loaded;
     co_await maintenance_.Run(Maintenance::Urgency::kSomeoneWaits, 0, [&] {
-      for (const int end = std::min(next + kModulesPerJob, graph.generated_size()); next < end && loaded.ok(); ++next) {
-        const auto module = FindOrLoad(DigestOf(graph.generated(next)), graph.generated(next).image());
+      for (const int end = std::min(next + kModulesPerJob, graph.generated_size());
+           next < end && loaded.ok(); ++next) {
+        const auto module =
+            FindOrLoad(DigestOf(graph.generated(next)), graph.generated(next).image());
         loaded = module.status();
         modules[next] = module.value_or(nullptr);
       }

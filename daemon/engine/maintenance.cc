@@ -45,7 +45,8 @@ void Maintenance::ConsiderDraining(Instant now, Instant busy_since) {
     no_drain_before_ = now + 4 * (now - *draining_since_);
     draining_since_.reset();
   }
-  if (!draining_since_ && !long_launch && now >= no_drain_before_ && age >= (hurry_ ? kUrgentAge : kBackgroundAge)) {
+  if (!draining_since_ && !long_launch && now >= no_drain_before_ &&
+      age >= (hurry_ ? kUrgentAge : kBackgroundAge)) {
     draining_since_ = now;
   }
 }

@@ -33,7 +33,9 @@ class Maintenance {
   }
 
   // From any thread.
-  void Post(uint64_t bytes, Job job) { Add({std::move(job), nullptr, bytes}, Urgency::kBackground); }
+  void Post(uint64_t bytes, Job job) {
+    Add({std::move(job), nullptr, bytes}, Urgency::kBackground);
+  }
 
   // Treats all that is queued as kSomeoneWaits.
   void Hurry() { hurry_ = true; }

@@ -40,7 +40,8 @@ class MemoryManager {
   MemoryManager(Device& device, EventLoop& loop, Maintenance& maintenance);
 
   Async<absl::StatusOr<Buffer>> Create(ClientMemory& client, const v1::CreateBuffer& request);
-  Async<absl::StatusOr<Buffer>> Borrow(ClientMemory& client, const v1::BorrowBuffer& request, posix::UniqueFd fd);
+  Async<absl::StatusOr<Buffer>> Borrow(ClientMemory& client, const v1::BorrowBuffer& request,
+                                       posix::UniqueFd fd);
 
   // No command uses the buffer any more. For a borrowed one, ends when the memory has been closed
   // or is known to have other users. The result is always OK.

@@ -7,12 +7,14 @@
 namespace stfd {
 
 PreparedGraph::PreparedGraph(std::shared_ptr<Planner> planner, v1::Labels labels)
-    : planner_(std::move(planner)), labels_(std::move(labels)),
+    : planner_(std::move(planner)),
+      labels_(std::move(labels)),
       scalars_(std::make_shared<std::vector<uint64_t>>(program().scalar_slots.size())),
       stamps_(program().slots.size()) {}
 
 absl::StatusOr<std::unique_ptr<PreparedGraph>> PreparedGraph::Create(
-    std::shared_ptr<Planner> planner, v1::Labels labels, std::vector<Binding> defaults, const BufferTable& buffers) {
+    std::shared_ptr<Planner> planner, v1::Labels labels, std::vector<Binding> defaults,
+    const BufferTable& buffers) {
   std::unique_ptr<PreparedGraph> graph(new PreparedGraph(std::move(planner), std::move(labels)));
   const Program& program = graph->program();
   ASSIGN_OR_RETURN(graph->scalars_, graph->ApplyScalars(defaults));
@@ -23,8 +25,9 @@ absl::StatusOr<std::unique_ptr<PreparedGraph>> PreparedGraph::Create(
   }
   for (const Binding& binding : defaults) {
     const auto* view = std::get_if<ViewSpec>(&binding.value);
-    const absl::Status valid = view != nullptr ? buffers.Locate(*view).status()
-                                               : ConvertSize(std::get<Scalar>(binding.value)).status();
+    const absl::Status valid = view != nullptr
+                                   ? buffers.Locate(*view).status()
+                                   : ConvertSize(std::get<Scalar>(binding.value)).status();
     if (!valid.ok()) return InContext(program.DescribeSlot(binding.slot), valid);
   }
   graph->defaults_ = std::move(defaults);
@@ -32,13 +35,15 @@ absl::StatusOr<std::unique_ptr<PreparedGraph>> PreparedGraph::Create(
 }
 
 absl::Status PreparedGraph::Check(const Binding& binding) {
-  if (binding.slot >= stamps_.size()) return Invalid("the graph has only ", stamps_.size(), " slots");
+  if (binding.slot >= stamps_.size())
+    return Invalid("the graph has only ", stamps_.size(), " slots");
   if (std::exchange(stamps_[binding.slot], stamp_) == stamp_) return Invalid("it is bound twice");
   const Slot& slot = program().slots[binding.slot];
   const auto* view = std::get_if<ViewSpec>(&binding.value);
   if (slot.kind != SlotKind::kData) {
     if (slot.formula != Formula::kBound) return Invalid("it is computed, so it cannot be bound");
-    return view == nullptr ? absl::OkStatus() : Invalid("it takes a number, but was given an array");
+    return view == nullptr ? absl::OkStatus()
+                           : Invalid("it takes a number, but was given an array");
   }
   if (view == nullptr) return Invalid("it takes an array, but was given a number");
   if (view->geometry.type != slot.type || view->geometry.rank != slot.rank) {
@@ -59,7 +64,8 @@ absl::StatusOr<Scalars> PreparedGraph::ApplyScalars(std::vector<Binding>& bindin
     if (valid.ok() && is_scalar(binding)) {
       const Slot& slot = program().slots[binding.slot];
       if (changed == nullptr) changed = std::make_shared<std::vector<uint64_t>>(*scalars_);
-      valid = ConvertScalar(std::get<Scalar>(binding.value), slot, std::span(*changed).subspan(slot.at, WordsFor(slot.bytes)));
+      valid = ConvertScalar(std::get<Scalar>(binding.value), slot,
+                            std::span(*changed).subspan(slot.at, WordsFor(slot.bytes)));
     }
     if (!valid.ok()) return InContext(program().DescribeSlot(binding.slot), valid);
   }
@@ -81,13 +87,15 @@ std::vector<const ViewSpec*> PreparedGraph::ViewSpecs(const std::vector<Binding>
   std::vector<const ViewSpec*> specs(program().data_slots.size());
   for (const std::vector<Binding>* list : {&defaults_, &bindings}) {
     for (const Binding& binding : *list) {
-      if (const auto* view = std::get_if<ViewSpec>(&binding.value)) specs[program().slots[binding.slot].at] = view;
+      if (const auto* view = std::get_if<ViewSpec>(&binding.value))
+        specs[program().slots[binding.slot].at] = view;
     }
   }
   return specs;
 }
 
-std::shared_ptr<const Layout> PreparedGraph::Recall(const std::vector<Binding>& bindings, const BufferTable& buffers) {
+std::shared_ptr<const Layout> PreparedGraph::Recall(const std::vector<Binding>& bindings,
+                                                    const BufferTable& buffers) {
   const auto recent = std::ranges::find(recent_, bindings, &Recent::bindings);
   if (recent == recent_.end()) return nullptr;
   if (recent->removals != buffers.removals()) {
@@ -127,7 +135,8 @@ absl::StatusOr<PreparedGraph::Placement> PreparedGraph::Place(const std::vector<
   return placement;
 }
 
-void PreparedGraph::Remember(std::vector<Binding> bindings, std::shared_ptr<const Layout> layout, const BufferTable& buffers) {
+void PreparedGraph::Remember(std::vector<Binding> bindings, std::shared_ptr<const Layout> layout,
+                             const BufferTable& buffers) {
   constexpr size_t kKept = 4;  // Enough for double and triple buffering.
   if (recent_.size() == kKept) recent_.pop_back();
   recent_.insert(recent_.begin(), {std::move(bindings), std::move(layout), buffers.removals()});

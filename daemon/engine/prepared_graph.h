@@ -26,8 +26,10 @@ class PreparedGraph {
     std::vector<std::optional<int64_t>> sizes;
   };
 
-  static absl::StatusOr<std::unique_ptr<PreparedGraph>> Create(
-      std::shared_ptr<Planner> planner, v1::Labels labels, std::vector<Binding> defaults, const BufferTable& buffers);
+  static absl::StatusOr<std::unique_ptr<PreparedGraph>> Create(std::shared_ptr<Planner> planner,
+                                                               v1::Labels labels,
+                                                               std::vector<Binding> defaults,
+                                                               const BufferTable& buffers);
 
   const std::shared_ptr<Planner>& planner() const { return planner_; }
   const Program& program() const { return planner_->program(); }
@@ -37,9 +39,12 @@ class PreparedGraph {
   absl::StatusOr<Scalars> TakeScalars(std::vector<Binding>& bindings);
 
   // These three take the list that is left.
-  std::shared_ptr<const Layout> Recall(const std::vector<Binding>& bindings, const BufferTable& buffers);
-  absl::StatusOr<Placement> Place(const std::vector<Binding>& bindings, const BufferTable& buffers) const;
-  void Remember(std::vector<Binding> bindings, std::shared_ptr<const Layout> layout, const BufferTable& buffers);
+  std::shared_ptr<const Layout> Recall(const std::vector<Binding>& bindings,
+                                       const BufferTable& buffers);
+  absl::StatusOr<Placement> Place(const std::vector<Binding>& bindings,
+                                  const BufferTable& buffers) const;
+  void Remember(std::vector<Binding> bindings, std::shared_ptr<const Layout> layout,
+                const BufferTable& buffers);
 
  private:
   struct Recent {

@@ -24,9 +24,11 @@ Detached Requests::Serve(Client& client, std::unique_ptr<channel::Request> reque
   --client.unfinished;
 }
 
-Requests::Response Requests::OpenRing(Client& client, const v1::OpenRing& request, Fds& for_client) {
+Requests::Response Requests::OpenRing(Client& client, const v1::OpenRing& request,
+                                      Fds& for_client) {
   if (request.layout_version() != ring::kLayoutVersion) {
-    return Fail(ErrorKind::kUnsupported, "there is no ring layout ", request.layout_version(), "; this daemon has ", ring::kLayoutVersion);
+    return Fail(ErrorKind::kUnsupported, "there is no ring layout ", request.layout_version(),
+                "; this daemon has ", ring::kLayoutVersion);
   }
   if (client.ring != nullptr) return Invalid("the ring is open already");
   ASSIGN_OR_RETURN(client.ring, RingServer::Create(for_client));
@@ -36,15 +38,18 @@ Requests::Response Requests::OpenRing(Client& client, const v1::OpenRing& reques
   return response;
 }
 
-Async<Requests::Response> Requests::AddBuffer(Client& client, const channel::Request& request, Fds given, Fds& for_client) {
-  CO_RETURN_IF_ERROR(CheckLimit("buffers of one client", client.buffers.size() + 1, limits::kBuffers));
+Async<Requests::Response> Requests::AddBuffer(Client& client, const channel::Request& request,
+                                              Fds given, Fds& for_client) {
+  CO_RETURN_IF_ERROR(
+      CheckLimit("buffers of one client", client.buffers.size() + 1, limits::kBuffers));
   const v1::SessionRequest& original = request.original();
   Buffer buffer;
   if (original.has_create_buffer()) {
     CO_ASSIGN_OR_RETURN(buffer, co_await memory_.Create(client.memory, original.create_buffer()));
   } else {
     given.resize(1);
-    CO_ASSIGN_OR_RETURN(buffer, co_await memory_.Borrow(client.memory, original.borrow_buffer(), std::move(given[0])));
+    CO_ASSIGN_OR_RETURN(buffer, co_await memory_.Borrow(client.memory, original.borrow_buffer(),
+                                                        std::move(given[0])));
   }
   v1::SessionResponse response;
   response.mutable_buffer()->set_id(request.id());
@@ -61,7 +66,8 @@ Async<Requests::Response> Requests::AddBuffer(Client& client, const channel::Req
 }
 
 Async<Requests::Response> Requests::LoadModule(Client& client, const channel::Request& request) {
-  CO_RETURN_IF_ERROR(CheckLimit("modules of one client", client.modules.size() + 1, limits::kModules));
+  CO_RETURN_IF_ERROR(
+      CheckLimit("modules of one client", client.modules.size() + 1, limits::kModules));
   CO_ASSIGN_OR_RETURN(const ModuleRef module, co_await library_.LoadModule(request.module()));
   client.modules.emplace(request.id(), module);
   v1::SessionResponse response;
@@ -72,14 +78,18 @@ Async<Requests::Response> Requests::LoadModule(Client& client, const channel::Re
   for (const Kernel& kernel : module->module->kernels()) {
     v1::KernelInfo& described = *info.add_kernels();
     described.set_name(ValidUtf8(kernel.name, limits::kKernelNameBytes));
-    for (const Kernel::Parameter& parameter : kernel.parameters) described.add_parameter_bytes(parameter.bytes);
+    for (const Kernel::Parameter& parameter : kernel.parameters)
+      described.add_parameter_bytes(parameter.bytes);
   }
   co_return response;
 }
 
 Async<Requests::Response> Requests::Prepare(Client& client, channel::Request& request) {
-  CO_RETURN_IF_ERROR(CheckLimit("prepared graphs of one client", client.prepared.size() + 1, limits::kPreparedGraphs));
-  CO_ASSIGN_OR_RETURN(auto graph, co_await admission_.Prepare(client, *request.mutable_original()->mutable_prepare(), request.graph()));
+  CO_RETURN_IF_ERROR(CheckLimit("prepared graphs of one client", client.prepared.size() + 1,
+                                limits::kPreparedGraphs));
+  CO_ASSIGN_OR_RETURN(auto graph,
+                      co_await admission_.Prepare(
+                          client, *request.mutable_original()->mutable_prepare(), request.graph()));
   client.prepared.emplace(request.id(), std::move(graph));
   v1::SessionResponse response;
   response.mutable_prepared()->set_id(request.id());

@@ -7,7 +7,8 @@
 
 namespace stfd {
 
-void Responder::Reply(const Client& client, uint64_t tag, absl::StatusOr<v1::SessionResponse> response,
+void Responder::Reply(const Client& client, uint64_t tag,
+                      absl::StatusOr<v1::SessionResponse> response,
                       std::vector<posix::UniqueFd> fds) {
   DieIfFatal(response.status());
   channel::FromEngine message;
@@ -27,7 +28,8 @@ void Responder::Answer(Command& command) {
   DieIfFatal(command.status);
   Client& client = *command.client;
   if (command.completion) {
-    return client.ring->Complete(*command.completion, command.sequence, command.status, command.report);
+    return client.ring->Complete(*command.completion, command.sequence, command.status,
+                                 command.report);
   }
   if (!command.status.ok()) return Reply(client, command.tag, command.status);
   v1::SessionResponse response;

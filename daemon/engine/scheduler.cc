@@ -19,10 +19,13 @@ bool MustBeHeld(const Command& command, const std::vector<std::unique_ptr<Comman
 // True if the stream has only now become ready.
 bool NoticeReady(Command& command) {
   if (!command.stream || command.stream->ready) return false;
-  return command.stream->ready = command.client->ring->StreamReady(command.stream->pair, command.stream->value);
+  return command.stream->ready =
+             command.client->ring->StreamReady(command.stream->pair, command.stream->value);
 }
 
-char* HostPointer(const Command::Transfer& transfer) { return reinterpret_cast<char*>(transfer.address); }
+char* HostPointer(const Command::Transfer& transfer) {
+  return reinterpret_cast<char*>(transfer.address);
+}
 
 // Handing these to a worker would take longer than doing them.
 bool AreQuick(const std::vector<Command::Transfer>& transfers) {
@@ -60,7 +63,8 @@ absl::Status Read(Device& device, std::vector<Command::Transfer>& outputs) {
 }  // namespace
 
 void Scheduler::Add(std::unique_ptr<Command> command) {
-  // A refusal is told at once. Its stream is released in turn, or it would overtake earlier launches.
+  // A refusal is told at once. Its stream is released in turn, or it would overtake earlier
+  // launches.
   if (!command->status.ok()) responder_.Answer(*command);
   NoticeReady(*command);
   auto& held = command->client->held;
@@ -154,7 +158,8 @@ Detached Scheduler::Release(Command& command) {
 void Scheduler::Finish(Command& command) {
   const std::unique_ptr<Command> owned(&command);
   responder_.Answer(command);
-  if (command.stream && command.stream->ready) command.client->ring->ReleaseStream(command.stream->pair, command.stream->value);
+  if (command.stream && command.stream->ready)
+    command.client->ring->ReleaseStream(command.stream->pair, command.stream->value);
   if (!command.released) {
     for (const Footprint::Part& part : command.footprint().parts()) part.backing->Remove(&command);
   }

@@ -20,8 +20,14 @@ namespace stfd {
 // that conflict with it. Other clients cannot see it, so a stalled client stalls only itself.
 class Scheduler {
  public:
-  Scheduler(Device& device, EventLoop& loop, Launcher& launcher, MemoryManager& memory, Responder& responder, Totals& totals)
-      : device_(device), loop_(loop), launcher_(launcher), memory_(memory), responder_(responder), totals_(totals) {}
+  Scheduler(Device& device, EventLoop& loop, Launcher& launcher, MemoryManager& memory,
+            Responder& responder, Totals& totals)
+      : device_(device),
+        loop_(loop),
+        launcher_(launcher),
+        memory_(memory),
+        responder_(responder),
+        totals_(totals) {}
 
   // In the client's order. The command counts in Client::unfinished already.
   void Add(std::unique_ptr<Command> command);

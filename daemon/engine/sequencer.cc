@@ -8,7 +8,8 @@ namespace stfd {
 bool Sequencer::Poll(Client& client) {
   // Twice what a well-behaved client can have, over both transports.
   constexpr uint32_t kMaxUnfinished = 2 * (limits::kRequestsInFlight + ring::kCompletions);
-  if (client.admitting || client.closing || client.expelled || client.unfinished >= kMaxUnfinished) return false;
+  if (client.admitting || client.closing || client.expelled || client.unfinished >= kMaxUnfinished)
+    return false;
   if (client.ring != nullptr) {
     const absl::StatusOr<const ring::LaunchRecord*> record = client.ring->Peek();
     if (!record.ok()) {
@@ -41,14 +42,16 @@ Detached Sequencer::AdmitForwarded(Client& client) {
   client.forwarded.pop_front();
   const v1::Command& given = request->original().command();
   std::optional<Command::StreamOrder> stream;
-  if (given.launch().has_stream()) stream = {given.launch().stream().pair(), given.launch().stream().value()};
+  if (given.launch().has_stream())
+    stream = {given.launch().stream().pair(), given.launch().stream().value()};
   std::unique_ptr<Command> command = Open(client, given.sequence(), stream);
   command->tag = request->original().tag();
   if (command->status.ok()) command->status = co_await admission_.FromChannel(*command, *request);
   Close(std::move(command));
 }
 
-std::unique_ptr<Command> Sequencer::Open(Client& client, uint64_t sequence, std::optional<Command::StreamOrder> stream) {
+std::unique_ptr<Command> Sequencer::Open(Client& client, uint64_t sequence,
+                                         std::optional<Command::StreamOrder> stream) {
   auto command = std::make_unique<Command>();
   command->client = &client;
   command->sequence = sequence;
@@ -58,7 +61,8 @@ std::unique_ptr<Command> Sequencer::Open(Client& client, uint64_t sequence, std:
   if (sequence == client.next_sequence) {
     ++client.next_sequence;
   } else {
-    command->status = Fail(ErrorKind::kBadSequence, "the command has number ", sequence, ", but the next is ", client.next_sequence);
+    command->status = Fail(ErrorKind::kBadSequence, "the command has number ", sequence,
+                           ", but the next is ", client.next_sequence);
   }
   if (stream && client.ring == nullptr) {
     command->status.Update(Invalid("a launch can name a stream only once the ring is open"));

@@ -21,7 +21,8 @@ class Sequencer {
  private:
   Detached AdmitFromRing(Client& client, ring::LaunchRecord record);
   Detached AdmitForwarded(Client& client);
-  std::unique_ptr<Command> Open(Client& client, uint64_t sequence, std::optional<Command::StreamOrder> stream);
+  std::unique_ptr<Command> Open(Client& client, uint64_t sequence,
+                                std::optional<Command::StreamOrder> stream);
   void Close(std::unique_ptr<Command> command);
 
   Admission& admission_;

@@ -21,7 +21,8 @@ v1::CacheCounters ToProto(const Counters& counters) {
   result.set_saved_ns(Nanoseconds(counters.saved));
   for (int reason = 1; reason < kCacheReasons; ++reason) {
     if (counters.reasons[reason] == 0) continue;
-    const std::string name = absl::AsciiStrToLower(absl::StripPrefix(v1::CacheReason_Name(reason), "CACHE_REASON_"));
+    const std::string name =
+        absl::AsciiStrToLower(absl::StripPrefix(v1::CacheReason_Name(reason), "CACHE_REASON_"));
     (*result.mutable_reasons())[name] = counters.reasons[reason];
   }
   return result;
@@ -30,7 +31,8 @@ v1::CacheCounters ToProto(const Counters& counters) {
 }  // namespace
 
 void Totals::Count(const Command& command) {
-  for (Counters* counters : {&device_, &command.client->counters, command.call_site}) counters->Add(command.report);
+  for (Counters* counters : {&device_, &command.client->counters, command.call_site})
+    counters->Add(command.report);
 }
 
 void Totals::ClientLeft(const Client& client) {
@@ -48,7 +50,8 @@ v1::ClientCacheStats Totals::Describe(const Client& client) {
   return row;
 }
 
-void Totals::Describe(const std::string& device, const GraphCache::Usage& usage, v1::GetCacheStatsResponse& stats) const {
+void Totals::Describe(const std::string& device, const GraphCache::Usage& usage,
+                      v1::GetCacheStatsResponse& stats) const {
   v1::DeviceCacheStats& cache = *stats.add_devices();
   cache.set_device(device);
   *cache.mutable_counters() = ToProto(device_);

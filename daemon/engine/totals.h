@@ -22,7 +22,8 @@ class Totals {
   void ClientLeft(const Client& client);
 
   // All but the connected clients.
-  void Describe(const std::string& device, const GraphCache::Usage& usage, v1::GetCacheStatsResponse& stats) const;
+  void Describe(const std::string& device, const GraphCache::Usage& usage,
+                v1::GetCacheStatsResponse& stats) const;
   static v1::ClientCacheStats Describe(const Client& client);
 
  private:

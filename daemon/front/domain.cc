@@ -15,7 +15,9 @@ absl::Status Stopping() { return Fail(ErrorKind::kUnavailable, "the daemon is st
 }  // namespace
 
 Domain::Domain(Setup setup, Compiler& compiler)
-    : setup_(std::move(setup)), programs_(compiler, setup_.rights), supervisor_([this] { Supervise(); }) {}
+    : setup_(std::move(setup)),
+      programs_(compiler, setup_.rights),
+      supervisor_([this] { Supervise(); }) {}
 
 void Domain::Open(uint64_t id, const v1::Hello& hello, const std::shared_ptr<Client>& client) {
   std::unique_lock lock(mutex_);
@@ -43,7 +45,8 @@ void Domain::Send(uint64_t id, channel::Request request, std::vector<posix::Uniq
   *message.mutable_request() = std::move(request);
   const std::scoped_lock lock(mutex_);
   const auto member = members_.find(id);
-  if (ready_ && member != members_.end() && !member->second.closing) engine_->channel().Send(message, std::move(fds));
+  if (ready_ && member != members_.end() && !member->second.closing)
+    engine_->channel().Send(message, std::move(fds));
 }
 
 void Domain::Close(uint64_t id) {
@@ -80,7 +83,8 @@ void Domain::Supervise() {
 
 // True if it died after it had started well.
 bool Domain::RunEngine() {
-  absl::StatusOr<std::unique_ptr<EngineProcess>> engine = EngineProcess::Start("engine", setup_.backend);
+  absl::StatusOr<std::unique_ptr<EngineProcess>> engine =
+      EngineProcess::Start("engine", setup_.backend);
   absl::Status cause = engine.ok() ? Listen(**engine) : engine.status();
 
   std::unique_lock lock(mutex_);
@@ -102,7 +106,8 @@ bool Domain::RunEngine() {
     cause = Stopping();
     spdlog::info("the engine of user {} {}", setup_.uid, exit);
   } else {
-    cause = died ? Fail(ErrorKind::kEngineLost, "the engine died (", why, "); this session's buffers are lost, so connect again")
+    cause = died ? Fail(ErrorKind::kEngineLost, "the engine died (", why,
+                        "); this session's buffers are lost, so connect again")
                  : Fail(ErrorKind::kUnavailable, "the daemon cannot start an engine: ", why);
     spdlog::error("the engine of user {} {}: {}", setup_.uid, died ? "died" : "did not start", why);
   }
@@ -123,7 +128,8 @@ absl::Status Domain::Listen(EngineProcess& engine) {
   channel::FromEngine message;
   std::vector<posix::UniqueFd> fds;
   const auto patience = std::clamp<std::chrono::milliseconds>(
-      std::chrono::duration_cast<std::chrono::milliseconds>(setup_.idle_time / 4), std::chrono::milliseconds(10), std::chrono::seconds(10));
+      std::chrono::duration_cast<std::chrono::milliseconds>(setup_.idle_time / 4),
+      std::chrono::milliseconds(10), std::chrono::seconds(10));
   while (true) {
     const Channel::Result result = engine.Receive(message, fds, patience);
     if (result == Channel::Result::kClosed) return absl::OkStatus();
@@ -169,7 +175,8 @@ void Domain::OnClientMessage(channel::FromEngine& message, std::vector<posix::Un
     idle_since_ = Clock::now();
   }
   lock.unlock();
-  if (message.has_response()) return client->OnResponse(std::move(*message.mutable_response()), std::move(fds));
+  if (message.has_response())
+    return client->OnResponse(std::move(*message.mutable_response()), std::move(fds));
   if (message.has_client_closed()) return client->OnEnded(absl::OkStatus());
   client->OnEnded(FromProto(message.expel_client()));
   Close(message.client());
@@ -215,7 +222,8 @@ void Domain::AwaitSnapshot(uint64_t serial, Instant deadline) {
 
 void Domain::Describe(v1::GetStatusResponse& status) {
   const std::scoped_lock lock(mutex_);
-  const auto clients = std::ranges::count_if(members_, [](const auto& entry) { return !entry.second.closing; });
+  const auto clients =
+      std::ranges::count_if(members_, [](const auto& entry) { return !entry.second.closing; });
   status.set_clients(status.clients() + clients);
   if (engine_ == nullptr) return;
   v1::EngineStatus& engine = *status.add_engines() = snapshot_.engine();

@@ -10,24 +10,29 @@
 
 namespace stfd {
 
-absl::StatusOr<std::unique_ptr<EngineProcess>> EngineProcess::Start(const std::string& role, const std::string& backend) {
+absl::StatusOr<std::unique_ptr<EngineProcess>> EngineProcess::Start(const std::string& role,
+                                                                    const std::string& backend) {
   std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return SystemError("creating a channel");
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    return SystemError("creating a channel");
   posix::UniqueFd ours(ends[0]);
   const posix::UniqueFd theirs(ends[1]);
-  ASSIGN_OR_RETURN(Subprocess process, Subprocess::Start({.program = kOwnExecutable,
-                                                          .argv = {"stfd", role, backend},
-                                                          .fds = {{theirs.get(), Channel::kEngineFd}}}));
+  ASSIGN_OR_RETURN(Subprocess process,
+                   Subprocess::Start({.program = kOwnExecutable,
+                                      .argv = {"stfd", role, backend},
+                                      .fds = {{theirs.get(), Channel::kEngineFd}}}));
   return std::make_unique<EngineProcess>(std::move(process), std::move(ours));
 }
 
-Channel::Result EngineProcess::Receive(channel::FromEngine& message, std::vector<posix::UniqueFd>& fds,
+Channel::Result EngineProcess::Receive(channel::FromEngine& message,
+                                       std::vector<posix::UniqueFd>& fds,
                                        std::chrono::milliseconds timeout) {
   while (true) {
     const Channel::Result result = channel_.Receive(message, fds);
     if (result == Channel::Result::kMessage || result == Channel::Result::kClosed) return result;
     pollfd readable{channel_.fd(), POLLIN};
-    if (poll(&readable, 1, static_cast<int>(timeout.count())) == 0) return Channel::Result::kNothing;
+    if (poll(&readable, 1, static_cast<int>(timeout.count())) == 0)
+      return Channel::Result::kNothing;
   }
 }
 
@@ -37,13 +42,15 @@ std::string EngineProcess::Stop() {
 }
 
 absl::StatusOr<v1::Device> Probe(const std::string& backend) {
-  ASSIGN_OR_RETURN(const std::unique_ptr<EngineProcess> probe, EngineProcess::Start("probe", backend));
+  ASSIGN_OR_RETURN(const std::unique_ptr<EngineProcess> probe,
+                   EngineProcess::Start("probe", backend));
   channel::FromEngine message;
   std::vector<posix::UniqueFd> fds;
   probe->Receive(message, fds, std::chrono::minutes(1));
   const std::string exit = probe->Stop();
   if (message.has_ready()) return message.ready();
-  return message.has_fatal() ? FromProto(message.fatal()) : Fail(ErrorKind::kUnavailable, "the probe ", exit);
+  return message.has_fatal() ? FromProto(message.fatal())
+                             : Fail(ErrorKind::kUnavailable, "the probe ", exit);
 }
 
 }  // namespace stfd

@@ -17,14 +17,17 @@ inline constexpr const char* kOwnExecutable = "/proc/self/exe";
 // An engine or a probe, and the channel to it. It dies with the thread that starts it.
 class EngineProcess {
  public:
-  static absl::StatusOr<std::unique_ptr<EngineProcess>> Start(const std::string& role, const std::string& backend);
-  EngineProcess(Subprocess process, posix::UniqueFd socket) : process_(std::move(process)), channel_(std::move(socket)) {}
+  static absl::StatusOr<std::unique_ptr<EngineProcess>> Start(const std::string& role,
+                                                              const std::string& backend);
+  EngineProcess(Subprocess process, posix::UniqueFd socket)
+      : process_(std::move(process)), channel_(std::move(socket)) {}
 
   pid_t pid() const { return process_.pid(); }
   Channel& channel() { return channel_; }
 
   // As Channel::Receive, but waits up to `timeout` for more bytes.
-  Channel::Result Receive(channel::FromEngine& message, std::vector<posix::UniqueFd>& fds, std::chrono::milliseconds timeout);
+  Channel::Result Receive(channel::FromEngine& message, std::vector<posix::UniqueFd>& fds,
+                          std::chrono::milliseconds timeout);
 
   // Asks it to exit, makes sure that it has, and says how it went.
   std::string Stop();

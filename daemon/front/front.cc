@@ -69,7 +69,8 @@ absl::Status RunFront(const Options& options) {
   AllowManyDescriptors();
   ASSIGN_OR_RETURN(const std::filesystem::path scratch, ScratchFolder(options.state_dir));
   ASSIGN_OR_RETURN(const Hardware hardware, FindHardware(options.backends));
-  ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener, Listener::Open(options.socket, options.socket_mode));
+  ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener,
+                   Listener::Open(options.socket, options.socket_mode));
 
   Node node(options, hardware, scratch);
   std::map<uid_t, std::unique_ptr<UserServer>> servers;

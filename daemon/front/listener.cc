@@ -45,7 +45,9 @@ void Route(posix::UniqueFd connection, Tickets& tickets, Listener::GrpcHandler s
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(const std::string& path, mode_t mode) {
   const std::optional<sockaddr_un> address = posix::UnixAddress(path);
-  if (!address) return Invalid("a socket's path has 1 to ", sizeof(address->sun_path) - 1, " bytes, not ", path.size());
+  if (!address)
+    return Invalid("a socket's path has 1 to ", sizeof(address->sun_path) - 1, " bytes, not ",
+                   path.size());
   RETURN_IF_ERROR(RemoveStaleSocket(path));
   std::error_code reported_by_bind;
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), reported_by_bind);
@@ -76,7 +78,8 @@ void Listener::Run(int stop_fd, Tickets& tickets, GrpcHandler serve_grpc) {
     std::erase_if(silent, [](const posix::UniqueFd& connection) { return !connection; });
 
     if (watched[1].revents == 0) continue;
-    posix::UniqueFd accepted(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    posix::UniqueFd accepted(
+        accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     const bool out_of_descriptors = !accepted && (errno == EMFILE || errno == ENFILE);
     if (accepted) silent.push_back(std::move(accepted));
     if (silent.size() > kMaxSilent) silent.pop_front();

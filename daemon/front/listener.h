@@ -21,7 +21,8 @@ class Listener {
 
   // Replaces a socket that nobody listens on, and nothing else.
   static absl::StatusOr<std::unique_ptr<Listener>> Open(const std::string& path, mode_t mode);
-  Listener(std::string path, posix::UniqueFd socket) : path_(std::move(path)), socket_(std::move(socket)) {}
+  Listener(std::string path, posix::UniqueFd socket)
+      : path_(std::move(path)), socket_(std::move(socket)) {}
   ~Listener();
 
   // Until `stop_fd` is readable.

@@ -20,8 +20,11 @@ uint32_t NewEpoch() {
 }  // namespace
 
 Node::Node(const Options& options, Hardware hardware, const std::filesystem::path& scratch)
-    : options_(options), hardware_(std::move(hardware)), epoch_(NewEpoch()),
-      compiler_({kOwnExecutable, hardware_.device.compute_capability(), options.host_compiler, scratch}) {}
+    : options_(options),
+      hardware_(std::move(hardware)),
+      epoch_(NewEpoch()),
+      compiler_({kOwnExecutable, hardware_.device.compute_capability(), options.host_compiler,
+                 scratch}) {}
 
 uint64_t Node::NewId() { return MakeId(epoch_, ++serial_); }
 
@@ -30,20 +33,23 @@ Domain* Node::DomainOf(uid_t uid) {
   if (stopping_) return nullptr;
   std::unique_ptr<Domain>& domain = domains_[uid];
   if (domain == nullptr) {
-    const bool host_code = uid == geteuid() || std::ranges::count(options_.host_code_users, uid) > 0;
-    domain = std::make_unique<Domain>(Domain::Setup{.uid = uid,
-                                                    .backend = hardware_.backend,
-                                                    .idle_time = options_.engine_idle_time,
-                                                    .rights = {hardware_.IsGpu(), host_code},
-                                                    .engine_came_or_went = [this] { ShareBudget(); }},
-                                      compiler_);
+    const bool host_code =
+        uid == geteuid() || std::ranges::count(options_.host_code_users, uid) > 0;
+    domain =
+        std::make_unique<Domain>(Domain::Setup{.uid = uid,
+                                               .backend = hardware_.backend,
+                                               .idle_time = options_.engine_idle_time,
+                                               .rights = {hardware_.IsGpu(), host_code},
+                                               .engine_came_or_went = [this] { ShareBudget(); }},
+                                 compiler_);
   }
   return domain.get();
 }
 
 void Node::ShareBudget() {
   const std::scoped_lock lock(mutex_);
-  const auto engines = std::ranges::count_if(domains_, [](const auto& entry) { return entry.second->HasEngine(); });
+  const auto engines =
+      std::ranges::count_if(domains_, [](const auto& entry) { return entry.second->HasEngine(); });
   channel::Settings settings;
   settings.set_epoch(epoch_);
   settings.set_cache_bytes(options_.cache_bytes / std::max<uint64_t>(engines, 1));
@@ -96,7 +102,8 @@ v1::GetStatusResponse Node::Status(uid_t caller) {
   status.set_daemon_version(kDaemonVersion);
   status.set_backend(hardware_.backend);
   status.set_pid(getpid());
-  status.set_uptime_seconds(std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - started_).count());
+  status.set_uptime_seconds(
+      std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - started_).count());
   status.set_epoch(epoch_);
   *status.add_devices() = hardware_.device;
   for (Domain* domain : Survey(caller)) domain->Describe(status);
@@ -108,7 +115,8 @@ v1::GetCacheStatsResponse Node::CacheStats(uid_t caller) {
   stats.add_devices()->set_device(hardware_.device.uuid());
   for (Domain* domain : Survey(caller)) domain->Describe(stats);
   // With no engine to hold a share, the next one would get all of it.
-  if (stats.devices(0).budget_bytes() == 0) stats.mutable_devices(0)->set_budget_bytes(options_.cache_bytes);
+  if (stats.devices(0).budget_bytes() == 0)
+    stats.mutable_devices(0)->set_budget_bytes(options_.cache_bytes);
   return stats;
 }
 

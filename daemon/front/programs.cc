@@ -12,16 +12,20 @@ namespace stfd {
 namespace {
 
 absl::Status NoKernels() {
-  return Fail(ErrorKind::kUnsupported, "CUDA kernels need a GPU, and this daemon runs the host back end; map and parallel_for work on both");
+  return Fail(ErrorKind::kUnsupported,
+              "CUDA kernels need a GPU, and this daemon runs the host back end; map and "
+              "parallel_for work on both");
 }
 
 }  // namespace
 
 absl::Status Programs::Compile(channel::Request& request) {
   v1::SessionRequest& original = *request.mutable_original();
-  if (original.has_load_module()) return CompileModule(*original.mutable_load_module(), *request.mutable_module());
-  v1::Prepare& prepare = original.has_prepare() ? *original.mutable_prepare()
-                                                : *original.mutable_command()->mutable_launch()->mutable_submit();
+  if (original.has_load_module())
+    return CompileModule(*original.mutable_load_module(), *request.mutable_module());
+  v1::Prepare& prepare = original.has_prepare()
+                             ? *original.mutable_prepare()
+                             : *original.mutable_command()->mutable_launch()->mutable_submit();
   RETURN_IF_ERROR(CheckLabels(prepare.labels()));
   const absl::Status compiled = CompileGraph(prepare, *request.mutable_graph());
   prepare.clear_graph();
@@ -33,9 +37,12 @@ absl::Status Programs::CheckRights(const Program& program) const {
   for (const Operation& operation : program.operations) {
     if (operation.first_task == Operation::kUnused) continue;
     if (operation.kind == OpKind::kKernel) return InTask(operation.first_task, NoKernels());
-    if (!rights_.host_code && (operation.kind == OpKind::kMap || operation.kind == OpKind::kParallelFor)) {
-      return InTask(operation.first_task, Fail(ErrorKind::kPermissionDenied,
-                    "on the host back end source text runs with the daemon's rights, so this user needs --allow-host-code"));
+    if (!rights_.host_code &&
+        (operation.kind == OpKind::kMap || operation.kind == OpKind::kParallelFor)) {
+      return InTask(operation.first_task,
+                    Fail(ErrorKind::kPermissionDenied,
+                         "on the host back end source text runs with the daemon's rights, so this "
+                         "user needs --allow-host-code"));
     }
   }
   return absl::OkStatus();
@@ -63,7 +70,9 @@ absl::Status Programs::CompileGraph(v1::Prepare& prepare, channel::CompiledGraph
   result->set_digest(digest.Hex());
   size_t image_bytes = 0;
   for (const CodeStore::Code& module : code.modules) {
-    RETURN_IF_ERROR(CheckLimit("bytes of compiled code in a graph", image_bytes += module.compiled->image.size(), limits::kMessageBytes));
+    RETURN_IF_ERROR(CheckLimit("bytes of compiled code in a graph",
+                               image_bytes += module.compiled->image.size(),
+                               limits::kMessageBytes));
     channel::Code& generated = *result->add_generated();
     generated.set_digest(module.digest.Hex());
     generated.set_image(module.compiled->image);
@@ -94,7 +103,9 @@ absl::Status Programs::CompileModule(v1::LoadModule& module, channel::Code& code
     code.set_compile_log(compiled.compiled->log);
   } else {
     code.set_is_ptx(module.has_ptx());
-    code.set_image(std::move(*(module.has_ptx() ? module.mutable_ptx() : module.has_cubin() ? module.mutable_cubin() : module.mutable_fatbin())));
+    code.set_image(std::move(*(module.has_ptx()     ? module.mutable_ptx()
+                               : module.has_cubin() ? module.mutable_cubin()
+                                                    : module.mutable_fatbin())));
     RETURN_IF_ERROR(CheckLimit("bytes in a module", code.image().size(), limits::kModuleBytes));
     if (module.has_cubin()) RETURN_IF_ERROR(CheckCubin(code.image()));
     if (module.has_fatbin()) RETURN_IF_ERROR(CheckFatbin(code.image()));

@@ -20,7 +20,8 @@ class Programs {
 
   Programs(Compiler& compiler, Rights rights) : code_(compiler), rights_(rights) {}
 
-  // Replaces the GraphDef or the code in `request.original`, if it has one, by what the engine needs.
+  // Replaces the GraphDef or the code in `request.original`, if it has one, by what the engine
+  // needs.
   absl::Status Compile(channel::Request& request);
 
  private:

@@ -9,7 +9,11 @@
 namespace stfd {
 
 Session::Session(Node& node, uid_t uid, std::shared_ptr<SessionStream> stream)
-    : node_(node), uid_(uid), stream_(std::move(stream)), id_(node.NewId()), token_(node.tickets().OpenAccount(uid)) {}
+    : node_(node),
+      uid_(uid),
+      stream_(std::move(stream)),
+      id_(node.NewId()),
+      token_(node.tickets().OpenAccount(uid)) {}
 
 Session::~Session() { node_.tickets().CloseAccount(token_); }
 
@@ -30,9 +34,10 @@ void Session::OnRequest(v1::SessionRequest request) {
   if (!request.has_command()) forwarded.set_id(node_.NewId());
   *forwarded.mutable_original() = std::move(request);
   if (compiles) {
-    domain_.load()->workers().Post([self = shared_from_this(), forwarded = std::move(forwarded)]() mutable {
-      self->CompileAndForward(std::move(forwarded));
-    });
+    domain_.load()->workers().Post(
+        [self = shared_from_this(), forwarded = std::move(forwarded)]() mutable {
+          self->CompileAndForward(std::move(forwarded));
+        });
   } else if (const absl::Status sent = Forward(std::move(forwarded)); !sent.ok()) {
     Refuse(tag, sent);
   }
@@ -43,7 +48,8 @@ void Session::OnRequest(v1::SessionRequest request) {
 absl::Status Session::Greet(const v1::SessionRequest& request) {
   if (!request.has_hello()) return Invalid("a session's first request must be a hello");
   const v1::Hello& hello = request.hello();
-  if (hello.protocol_version() == 0) return Invalid("the hello has no protocol version; this daemon speaks 1");
+  if (hello.protocol_version() == 0)
+    return Invalid("the hello has no protocol version; this daemon speaks 1");
   RETURN_IF_ERROR(CheckLimit("bytes in a name", hello.client_name().size(), limits::kNameBytes));
   RETURN_IF_ERROR(DecodePolicy(hello.cache_policy()).status());
   Domain* domain = node_.DomainOf(uid_);
@@ -69,10 +75,14 @@ void Session::OnEngineReady() {
 absl::Status Session::Forward(channel::Request request) {
   const v1::SessionRequest& original = request.original();
   if (original.has_hello()) return Invalid("a session has only one hello");
-  if (original.body_case() == v1::SessionRequest::BODY_NOT_SET) return Fail(ErrorKind::kUnsupported, "the request is of no known kind");
+  if (original.body_case() == v1::SessionRequest::BODY_NOT_SET)
+    return Fail(ErrorKind::kUnsupported, "the request is of no known kind");
   Tickets::Fds fds;
-  if (const v1::BorrowBuffer& borrow = original.borrow_buffer(); borrow.has_vmm() || borrow.has_memfd()) {
-    ASSIGN_OR_RETURN(fds, node_.tickets().Redeem(token_, borrow.has_vmm() ? borrow.vmm().ticket() : borrow.memfd().ticket()));
+  if (const v1::BorrowBuffer& borrow = original.borrow_buffer();
+      borrow.has_vmm() || borrow.has_memfd()) {
+    ASSIGN_OR_RETURN(
+        fds, node_.tickets().Redeem(
+                 token_, borrow.has_vmm() ? borrow.vmm().ticket() : borrow.memfd().ticket()));
   }
   domain_.load()->Send(id_, std::move(request), std::move(fds));
   return absl::OkStatus();

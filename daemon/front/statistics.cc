@@ -32,7 +32,9 @@ void Add(const v1::DeviceCacheStats& more, v1::DeviceCacheStats& total) {
   total.set_budget_bytes(total.budget_bytes() + more.budget_bytes());
 }
 
-auto KeyOf(const v1::CallSiteCacheStats& row) { return std::tuple(row.uid(), row.call_site().file(), row.call_site().line()); }
+auto KeyOf(const v1::CallSiteCacheStats& row) {
+  return std::tuple(row.uid(), row.call_site().file(), row.call_site().line());
+}
 
 template <typename Rows>
 void KeepLast(Rows& rows, int count) {
@@ -43,7 +45,8 @@ void KeepLast(Rows& rows, int count) {
 
 void Accumulate(const v1::GetCacheStatsResponse& more, v1::GetCacheStatsResponse& total) {
   for (const v1::DeviceCacheStats& device : more.devices()) {
-    const auto row = std::ranges::find(*total.mutable_devices(), device.device(), &v1::DeviceCacheStats::device);
+    const auto row =
+        std::ranges::find(*total.mutable_devices(), device.device(), &v1::DeviceCacheStats::device);
     Add(device, row == total.mutable_devices()->end() ? *total.add_devices() : *row);
   }
   total.mutable_clients()->MergeFrom(more.clients());

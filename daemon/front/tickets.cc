@@ -51,11 +51,13 @@ bool Tickets::IsOwner(const descriptors::Token& token, uid_t uid) {
 
 void Tickets::Serve(int connection, uid_t uid) {
   descriptors::Request request;
-  posix::Received received = posix::Receive(connection, std::as_writable_bytes(std::span(&request, 1)), MSG_DONTWAIT);
+  posix::Received received =
+      posix::Receive(connection, std::as_writable_bytes(std::span(&request, 1)), MSG_DONTWAIT);
   descriptors::Response response;
   Fds redeemed;
   const absl::Status status = [&]() -> absl::Status {
-    if (received.bytes != sizeof(request) || request.magic != descriptors::kMagic) return Invalid("not a request");
+    if (received.bytes != sizeof(request) || request.magic != descriptors::kMagic)
+      return Invalid("not a request");
     if (!IsOwner(request.token, uid)) return Fail(ErrorKind::kPermissionDenied, "not its token");
     if (request.action == descriptors::Action::kRedeem) {
       ASSIGN_OR_RETURN(redeemed, Redeem(request.token, request.ticket));

@@ -28,13 +28,16 @@ grpc::Status ToGrpc(const absl::Status& why) {
 // The memory that a request ties up until it has been answered.
 size_t WeightOf(const v1::SessionRequest& request) {
   const v1::Command& command = request.command();
-  size_t bytes = request.ByteSizeLong() + std::min(command.read().size_bytes(), limits::kChunkBytes);
-  for (const v1::Read& output : command.launch().outputs()) bytes += std::min(output.size_bytes(), limits::kChunkBytes);
+  size_t bytes =
+      request.ByteSizeLong() + std::min(command.read().size_bytes(), limits::kChunkBytes);
+  for (const v1::Read& output : command.launch().outputs())
+    bytes += std::min(output.size_bytes(), limits::kChunkBytes);
   return bytes;
 }
 
 // Carries one Session over gRPC. It stops reading while too much is unanswered or unsent.
-class GrpcStream final : public grpc::ServerBidiReactor<v1::SessionRequest, v1::SessionResponse>, public SessionStream {
+class GrpcStream final : public grpc::ServerBidiReactor<v1::SessionRequest, v1::SessionResponse>,
+                         public SessionStream {
  public:
   static GrpcStream* Open(Node& node, uid_t uid) {
     const auto stream = std::make_shared<GrpcStream>();
@@ -115,7 +118,8 @@ class GrpcStream final : public grpc::ServerBidiReactor<v1::SessionRequest, v1::
       } else if (final_status_ && !writing_) {
         finished_ = true;
         unlocked([this] { ServerBidiReactor::Finish(*final_status_); });
-      } else if (may_read_ && !final_status_ && unanswered_ < limits::kRequestsInFlight && weight_ < kMaxWeight) {
+      } else if (may_read_ && !final_status_ && unanswered_ < limits::kRequestsInFlight &&
+                 weight_ < kMaxWeight) {
         may_read_ = false;
         unlocked([this] { StartRead(&request_); });
       } else if (half_closed_ && unanswered_ == 0) {
@@ -147,7 +151,8 @@ class RuntimeService final : public v1::RuntimeService::CallbackService {
  public:
   RuntimeService(Node& node, uid_t uid) : node_(node), uid_(uid) {}
 
-  grpc::ServerBidiReactor<v1::SessionRequest, v1::SessionResponse>* Session(grpc::CallbackServerContext* /*context*/) override {
+  grpc::ServerBidiReactor<v1::SessionRequest, v1::SessionResponse>* Session(
+      grpc::CallbackServerContext* /*context*/) override {
     return GrpcStream::Open(node_, uid_);
   }
 
@@ -160,19 +165,22 @@ class AdminService final : public v1::AdminService::CallbackService {
  public:
   AdminService(Node& node, uid_t uid) : node_(node), uid_(uid) {}
 
-  grpc::ServerUnaryReactor* GetStatus(grpc::CallbackServerContext* context, const v1::GetStatusRequest* /*request*/,
+  grpc::ServerUnaryReactor* GetStatus(grpc::CallbackServerContext* context,
+                                      const v1::GetStatusRequest* /*request*/,
                                       v1::GetStatusResponse* response) override {
     return Answer(context, [=, this] { *response = node_.Status(uid_); });
   }
 
-  grpc::ServerUnaryReactor* GetCacheStats(grpc::CallbackServerContext* context, const v1::GetCacheStatsRequest* /*request*/,
+  grpc::ServerUnaryReactor* GetCacheStats(grpc::CallbackServerContext* context,
+                                          const v1::GetCacheStatsRequest* /*request*/,
                                           v1::GetCacheStatsResponse* response) override {
     return Answer(context, [=, this] { *response = node_.CacheStats(uid_); });
   }
 
  private:
   // gRPC's own threads must not block.
-  grpc::ServerUnaryReactor* Answer(grpc::CallbackServerContext* context, std::function<void()> fill) {
+  grpc::ServerUnaryReactor* Answer(grpc::CallbackServerContext* context,
+                                   std::function<void()> fill) {
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
     workers_.Post([reactor, fill = std::move(fill)] {
       fill();
@@ -190,12 +198,14 @@ class GrpcServer final : public UserServer {
  public:
   GrpcServer(Node& node, uid_t uid) : runtime_(node, uid), admin_(node, uid) {
     grpc::ServerBuilder builder;
-    builder.RegisterService(&runtime_).RegisterService(&admin_).SetMaxReceiveMessageSize(limits::kMessageBytes);
+    builder.RegisterService(&runtime_).RegisterService(&admin_).SetMaxReceiveMessageSize(
+        limits::kMessageBytes);
     builder.experimental().AddPassiveListener(grpc::InsecureServerCredentials(), listener_);
     server_ = builder.BuildAndStart();
   }
   ~GrpcServer() override {
-    if (started()) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(500));
+    if (started())
+      server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(500));
   }
 
   bool started() const { return server_ != nullptr; }

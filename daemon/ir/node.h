@@ -16,7 +16,8 @@ namespace stfd {
 // The two entry points of a generated module. Both take one struct of 8-byte words:
 //
 //   flat     count; then per argument, its address or its value
-//   indexed  count; a parallel_for's begin[rank]; extent[rank]; then per argument, its value, or its
+//   indexed  count; a parallel_for's begin[rank]; extent[rank]; then per argument, its value, or
+//   its
 //            address, a parallel_for's shape[its rank], and strides[its rank]
 //
 // A parallel_for has only the second.

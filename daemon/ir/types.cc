@@ -8,7 +8,12 @@ namespace {
 
 template <typename T>
 constexpr TypeInfo Integer(std::string_view name, std::string_view spelling) {
-  return {name, spelling, sizeof(T), false, std::numeric_limits<T>::min(), std::numeric_limits<T>::max()};
+  return {name,
+          spelling,
+          sizeof(T),
+          false,
+          std::numeric_limits<T>::min(),
+          std::numeric_limits<T>::max()};
 }
 
 constexpr std::array kTypes = {

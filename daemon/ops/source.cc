@@ -41,7 +41,8 @@ std::vector<Argument> ArgumentsOf(const Program& program, const Operation& opera
 // The client's text comes last, so that nothing it leaves open or defines can change our code.
 std::string Assemble(const std::vector<std::string>& parameters, std::string_view entries,
                      std::string_view body) {
-  const std::string signature = StrCat("static inline void stfd_body(", absl::StrJoin(parameters, ", "), ")");
+  const std::string signature =
+      StrCat("static inline void stfd_body(", absl::StrJoin(parameters, ", "), ")");
   return StrCat("namespace stfd_task { ", signature, "; }\n", entries, "namespace stfd_task { ",
                 signature, " {\n#line 1 \"source\"\n", body, "\n;}}\n");
 }
@@ -83,14 +84,17 @@ std::string Elementwise(const std::vector<Argument>& arguments, int rank, std::s
   std::vector<std::string> parameters;
   parameters.reserve(arguments.size());
   for (const Argument& argument : arguments) {
-    parameters.push_back(Substitute(
-        Writes(argument.access) ? "stfd::value<$0>& $1" : "const stfd::value<$0> $1", argument.type, argument.name));
+    parameters.push_back(
+        Substitute(Writes(argument.access) ? "stfd::value<$0>& $1" : "const stfd::value<$0> $1",
+                   argument.type, argument.name));
   }
-  return Assemble(parameters,
-                  ElementwiseEntry(arguments, rank, false) + ElementwiseEntry(arguments, rank, true), body);
+  return Assemble(
+      parameters,
+      ElementwiseEntry(arguments, rank, false) + ElementwiseEntry(arguments, rank, true), body);
 }
 
-std::string ParallelFor(const std::vector<Argument>& arguments, size_t rank, std::string_view body) {
+std::string ParallelFor(const std::vector<Argument>& arguments, size_t rank,
+                        std::string_view body) {
   std::string fields;
   std::vector<std::string> parameters;
   std::vector<std::string> values;

@@ -73,7 +73,8 @@ class AliasFinder {
   void Untangle(std::span<Shadow> tangle, int64_t pitch, uint32_t depth) {
     if (std::ranges::none_of(tangle, [this](const Shadow& s) { return written_[s.view]; })) return;
     constexpr size_t kFew = 8;
-    const int64_t finer = tangle.size() > kFew && depth < limits::kRank ? FinerPitch(tangle, pitch) : 0;
+    const int64_t finer =
+        tangle.size() > kFew && depth < limits::kRank ? FinerPitch(tangle, pitch) : 0;
     if (finer != 0) {
       std::vector<Shadow> folded = Fold(tangle, finer);
       if (Comparisons(folded) < Comparisons(tangle)) return Split(folded, finer, depth + 1);

@@ -20,7 +20,9 @@ struct Traits {
 class FormChooser {
  public:
   FormChooser(const LinkedProgram& program, const Frame& frame, LaunchCheck check_launch)
-      : program_(program), frame_(frame), check_launch_(check_launch),
+      : program_(program),
+        frame_(frame),
+        check_launch_(check_launch),
         has_work_(program.operations.size()) {
     traits_.reserve(frame.views.size());
     for (const uint32_t slot : program.data_slots) {
@@ -98,11 +100,16 @@ class FormChooser {
       const char* problem = nullptr;
       if (Writes(operation.parameters[i].access) && traits.overlaps_itself) {
         problem = " is written, but its view overlaps itself (is a stride 0?)";
-      } else if (form == Form::kUserKernel && !traits.contiguous && !operation.parameters[i].strided) {
-        problem = " is not contiguous, and a kernel gets only its address; mark it as strided if the kernel applies the strides";
+      } else if (form == Form::kUserKernel && !traits.contiguous &&
+                 !operation.parameters[i].strided) {
+        problem =
+            " is not contiguous, and a kernel gets only its address; mark it as strided if the "
+            "kernel applies the strides";
       } else if (form < Form::kCopyDeviceToDevice && !traits.empty &&
                  frame_.views[slot.at].memory == MemoryKind::kHostOnly) {
-        problem = " is accessible only to the host, but the task runs on the device; copy it there, or declare it accessible to both";
+        problem =
+            " is accessible only to the host, but the task runs on the device; copy it there, or "
+            "declare it accessible to both";
       }
       if (problem != nullptr) return Invalid(DescribeParameter(operation, i), problem);
     }
@@ -154,7 +161,8 @@ bool SameElements(const View& a, const View& b) {
     return false;
   }
   for (int axis = 0; axis < geometry.rank; ++axis) {
-    if (geometry.shape[axis] > 1 && geometry.strides[axis] != b.geometry.strides[axis]) return false;
+    if (geometry.shape[axis] > 1 && geometry.strides[axis] != b.geometry.strides[axis])
+      return false;
   }
   return true;
 }
@@ -203,8 +211,8 @@ absl::Status CheckArgumentOverlap(const Program& program, const Frame& frame,
         const uint32_t other = program.slots[arguments[o]].at;
         if ((has_overlaps[group] || aliases.group[other] == group) &&
             !MayShareTask(frame.views[written], frame.views[other], access)) {
-          return InTask(index, Invalid(DescribeParameter(operation, w),
-                                       " is written and overlaps ", DescribeParameter(operation, o),
+          return InTask(index, Invalid(DescribeParameter(operation, w), " is written and overlaps ",
+                                       DescribeParameter(operation, o),
                                        "; write to other memory and copy the result back"));
         }
       }

@@ -55,7 +55,8 @@ std::vector<Footprint::Entry> Footprint::Entries() const {
 bool Footprint::ConflictsWith(const Footprint& other) const {
   return std::ranges::any_of(parts_, [&](const Part& mine) {
     const auto theirs = std::ranges::lower_bound(other.parts_, mine.backing, {}, &Part::backing);
-    return theirs != other.parts_.end() && theirs->backing == mine.backing && Conflict(mine, *theirs);
+    return theirs != other.parts_.end() && theirs->backing == mine.backing &&
+           Conflict(mine, *theirs);
   });
 }
 

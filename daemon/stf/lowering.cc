@@ -36,7 +36,9 @@ class NodeSet {
 class DependencyFinder {
  public:
   DependencyFinder(const Program& program, const Aliases& aliases)
-      : program_(program), aliases_(aliases), history_of_(aliases.group.size(), kUntouched),
+      : program_(program),
+        aliases_(aliases),
+        history_of_(aliases.group.size(), kUntouched),
         overlap_starts_(aliases.group.size() + 1) {
     for (const auto& pair : aliases.overlaps) ++overlap_starts_[pair.first + 1];
     std::partial_sum(overlap_starts_.begin(), overlap_starts_.end(), overlap_starts_.begin());
@@ -52,7 +54,8 @@ class DependencyFinder {
   void AddNode(const Task& task, const std::vector<bool>& empty, Topology& topology) {
     const uint32_t node = topology.nodes();
     NodeSet hazards;
-    ForEachAccess(task, empty, [&](uint32_t group, bool writes) { Collect(group, writes, hazards); });
+    ForEachAccess(task, empty,
+                  [&](uint32_t group, bool writes) { Collect(group, writes, hazards); });
     ForEachAccess(task, empty, [&](uint32_t group, bool writes) { Record(group, writes, node); });
 
     NodeSet ancestors;
@@ -192,7 +195,8 @@ Plan Lower(const LinkedProgram& program, const Signature& signature) {
     AppendToKey(program, recipe, segment.Predecessors(segment.nodes() - 1), key.words);
     if (recipe.form < Form::kFill) {
       const auto& parameters = program.code[task.operation].For(recipe.form)->parameters;
-      if (!parameters.empty()) plan.argument_bytes += parameters.back().offset + parameters.back().bytes;
+      if (!parameters.empty())
+        plan.argument_bytes += parameters.back().offset + parameters.back().bytes;
     }
   }
   for (const Topology& segment : plan.segments) plan.edges += segment.edges() + 1;

@@ -12,8 +12,12 @@ class NodeMaker {
  public:
   NodeMaker(const LinkedProgram& program, const Plan::Recipe& recipe, const Frame& frame,
             std::span<const uint64_t> scalars)
-      : program_(program), frame_(frame), scalars_(scalars), task_(program.tasks[recipe.task]),
-        operation_(program.operations[task_.operation]), arguments_(program.ArgumentsOf(task_)),
+      : program_(program),
+        frame_(frame),
+        scalars_(scalars),
+        task_(program.tasks[recipe.task]),
+        operation_(program.operations[task_.operation]),
+        arguments_(program.ArgumentsOf(task_)),
         kernel_(program.code[task_.operation].For(recipe.form)) {}
 
   KernelNode UserKernel() const {
@@ -77,7 +81,9 @@ class NodeMaker {
   }
 
  private:
-  const View& ViewOf(size_t argument) const { return frame_.ViewOf(program_, arguments_[argument]); }
+  const View& ViewOf(size_t argument) const {
+    return frame_.ViewOf(program_, arguments_[argument]);
+  }
 
   Location LocationOf(size_t argument) const {
     const View& view = ViewOf(argument);

@@ -42,7 +42,8 @@ absl::StatusOr<std::shared_ptr<const Layout>> Planner::Resolve(
 std::shared_ptr<const Plan> Planner::PlanFor(Signature signature) {
   {
     const std::scoped_lock lock(mutex_);
-    const auto known = std::ranges::find_if(plans_, [&](const auto& entry) { return entry.first == signature; });
+    const auto known =
+        std::ranges::find_if(plans_, [&](const auto& entry) { return entry.first == signature; });
     if (known != plans_.end()) {
       std::rotate(plans_.begin(), known, known + 1);
       return plans_.front().second;

@@ -43,7 +43,8 @@ Child::Child(const std::vector<std::string>& argv, const Options& options) {
   arguments.push_back(nullptr);
   // The first of two variables with one name counts.
   std::vector<char*> environment = Pointers(options.environment);
-  for (char** variable = environ; *variable != nullptr; ++variable) environment.push_back(*variable);
+  for (char** variable = environ; *variable != nullptr; ++variable)
+    environment.push_back(*variable);
   environment.push_back(nullptr);
 
   // Opened now, because another user may not be able to reach it.
@@ -52,7 +53,9 @@ Child::Child(const std::vector<std::string>& argv, const Options& options) {
   // A socket, so that writing to a dead child raises no signal.
   std::array<int, 2> in{};
   std::array<int, 2> out{};
-  Check(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, in.data()) == 0 && pipe2(out.data(), O_CLOEXEC) == 0, "pipe");
+  Check(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, in.data()) == 0 &&
+            pipe2(out.data(), O_CLOEXEC) == 0,
+        "pipe");
   input_ = posix::UniqueFd(in[1]);
   output_ = posix::UniqueFd(out[0]);
   const posix::UniqueFd child_in(in[0]);
@@ -66,7 +69,9 @@ Child::Child(const std::vector<std::string>& argv, const Options& options) {
   dup2(out[1], STDOUT_FILENO);
   if (options.capture_errors) dup2(out[1], STDERR_FILENO);
   // System calls, because the library's would wait for threads that were not copied.
-  if (const auto user = options.user; user && (syscall(SYS_setgroups, 0, nullptr) != 0 || syscall(SYS_setgid, *user) != 0 || syscall(SYS_setuid, *user) != 0)) {
+  if (const auto user = options.user;
+      user && (syscall(SYS_setgroups, 0, nullptr) != 0 || syscall(SYS_setgid, *user) != 0 ||
+               syscall(SYS_setuid, *user) != 0)) {
     _exit(126);
   }
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -95,7 +100,8 @@ std::string Child::ReadAll() {
 
 void Child::WriteLine(const std::string& line) {
   const std::string text = line + "\n";
-  Check(send(input_.get(), text.data(), text.size(), MSG_NOSIGNAL) == std::ssize(text), "writing to a child");
+  Check(send(input_.get(), text.data(), text.size(), MSG_NOSIGNAL) == std::ssize(text),
+        "writing to a child");
 }
 
 void Child::Signal(int number) const {

@@ -17,10 +17,12 @@ PrivateDaemon::PrivateDaemon(const std::vector<std::string>& flags, const Child:
   std::string folder = "/tmp/stfd-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) throw std::runtime_error("cannot create a folder in /tmp");
   folder_ = folder;
-  std::filesystem::permissions(folder_, std::filesystem::perms::others_exec, std::filesystem::perm_options::add);
+  std::filesystem::permissions(folder_, std::filesystem::perms::others_exec,
+                               std::filesystem::perm_options::add);
   socket_ = folder_ / "stfd.sock";
 
-  std::vector<std::string> argv = {BuiltFile("daemon/stfd"), "--socket", socket_, "--state-dir", folder_ / "state", "--log-level", "warning"};
+  std::vector<std::string> argv = {BuiltFile("daemon/stfd"), "--socket",    socket_,  "--state-dir",
+                                   folder_ / "state",        "--log-level", "warning"};
   argv.insert(argv.end(), flags.begin(), flags.end());
   process_ = std::make_unique<Child>(argv, options);
   while (!posix::ConnectUnix(socket_)) {

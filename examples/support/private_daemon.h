@@ -13,7 +13,8 @@ namespace stfd::support {
 class PrivateDaemon {
  public:
   // Returns once it takes connections. Throws if it does not start.
-  explicit PrivateDaemon(const std::vector<std::string>& flags = {}, const Child::Options& options = Child::Options());
+  explicit PrivateDaemon(const std::vector<std::string>& flags = {},
+                         const Child::Options& options = Child::Options());
   ~PrivateDaemon();
 
   const std::string& socket() const { return socket_; }

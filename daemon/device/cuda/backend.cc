@@ -24,8 +24,12 @@ struct alignas(64) ProgressWord {
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(Context context, DeviceInfo info, std::unique_ptr<Transfers> transfers, ProgressWord* progress)
-      : context_(context), info_(std::move(info)), transfers_(std::move(transfers)), progress_(progress) {}
+  CudaDevice(Context context, DeviceInfo info, std::unique_ptr<Transfers> transfers,
+             ProgressWord* progress)
+      : context_(context),
+        info_(std::move(info)),
+        transfers_(std::move(transfers)),
+        progress_(progress) {}
   ~CudaDevice() override {
     context_.MakeCurrent();
     Api().cuMemFreeHost(progress_);
@@ -33,28 +37,47 @@ class CudaDevice final : public Device {
 
   const DeviceInfo& info() const override { return info_; }
 
-  absl::StatusOr<std::unique_ptr<Memory>> Allocate(uint64_t size) override { return cuda::Allocate(context_, size); }
-  absl::StatusOr<std::unique_ptr<Memory>> ImportIpc(std::string_view handle) override { return cuda::ImportIpc(context_, handle); }
-  absl::StatusOr<std::unique_ptr<Memory>> ImportVmm(int fd, uint64_t size) override { return cuda::ImportVmm(context_, fd, size); }
-  absl::StatusOr<std::unique_ptr<Memory>> Pin(std::span<std::byte> host) override { return cuda::Pin(context_, host); }
+  absl::StatusOr<std::unique_ptr<Memory>> Allocate(uint64_t size) override {
+    return cuda::Allocate(context_, size);
+  }
+  absl::StatusOr<std::unique_ptr<Memory>> ImportIpc(std::string_view handle) override {
+    return cuda::ImportIpc(context_, handle);
+  }
+  absl::StatusOr<std::unique_ptr<Memory>> ImportVmm(int fd, uint64_t size) override {
+    return cuda::ImportVmm(context_, fd, size);
+  }
+  absl::StatusOr<std::unique_ptr<Memory>> Pin(std::span<std::byte> host) override {
+    return cuda::Pin(context_, host);
+  }
 
-  absl::Status Read(uint64_t address, std::span<char> into) override { return transfers_->Read(address, into); }
-  absl::Status Write(uint64_t address, std::string_view bytes) override { return transfers_->Write(address, bytes); }
-  absl::Status Zero(uint64_t address, uint64_t size) override { return transfers_->Zero(address, size); }
+  absl::Status Read(uint64_t address, std::span<char> into) override {
+    return transfers_->Read(address, into);
+  }
+  absl::Status Write(uint64_t address, std::string_view bytes) override {
+    return transfers_->Write(address, bytes);
+  }
+  absl::Status Zero(uint64_t address, uint64_t size) override {
+    return transfers_->Zero(address, size);
+  }
 
-  absl::StatusOr<std::string> Assemble(const std::string& ptx) override { return cuda::Assemble(context_, ptx); }
-  absl::StatusOr<std::unique_ptr<Module>> Load(const Digest& digest, const std::string& image) override {
+  absl::StatusOr<std::string> Assemble(const std::string& ptx) override {
+    return cuda::Assemble(context_, ptx);
+  }
+  absl::StatusOr<std::unique_ptr<Module>> Load(const Digest& digest,
+                                               const std::string& image) override {
     return cuda::Load(context_, digest, image);
   }
   absl::Status CheckLaunch(const Kernel& kernel, const LaunchShape& shape) override {
     return cuda::CheckLaunch(context_, kernel, shape);
   }
 
-  absl::StatusOr<std::unique_ptr<Executable>> Instantiate(const Topology& topology, std::span<const Node> nodes) override {
+  absl::StatusOr<std::unique_ptr<Executable>> Instantiate(const Topology& topology,
+                                                          std::span<const Node> nodes) override {
     return CudaExecutable::Create(context_, topology, nodes);
   }
 
-  absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(std::function<void()> /*progressed*/) override {
+  absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(
+      std::function<void()> /*progressed*/) override {
     const size_t index = queues_++;
     if (index >= kMaxQueues) return LimitError("queues", index + 1, kMaxQueues);
     return cuda::CreateQueue(context_, &progress_[index].value);
@@ -80,7 +103,8 @@ absl::StatusOr<DeviceInfo> Describe() {
   RETURN_IF_ERROR(CU(cuDeviceTotalMem, &memory_bytes, context.device));
   std::string text = absl::BytesToHexString({uuid.bytes, sizeof(uuid.bytes)});
   for (const size_t dash : {20, 16, 12, 8}) text.insert(dash, "-");
-  return DeviceInfo{"GPU-" + text, name.data(), memory_bytes, static_cast<uint32_t>(context.ComputeCapability())};
+  return DeviceInfo{"GPU-" + text, name.data(), memory_bytes,
+                    static_cast<uint32_t>(context.ComputeCapability())};
 }
 
 absl::StatusOr<std::unique_ptr<Device>> Open() {
@@ -93,7 +117,8 @@ absl::StatusOr<std::unique_ptr<Device>> Open() {
   void* progress = nullptr;
   RETURN_IF_ERROR(CU(cuMemHostAlloc, &progress, kProgressBytes, CU_MEMHOSTALLOC_DEVICEMAP));
   std::memset(progress, 0, kProgressBytes);
-  return std::make_unique<CudaDevice>(context, std::move(info), std::move(transfers), static_cast<ProgressWord*>(progress));
+  return std::make_unique<CudaDevice>(context, std::move(info), std::move(transfers),
+                                      static_cast<ProgressWord*>(progress));
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ absl::Status Load() {
   }
   const char* missing = nullptr;
 #define STFD_TEXT(name) #name
-#define STFD_RESOLVE(name)                                                                 \
+#define STFD_RESOLVE(name)                                                                        \
   loaded_driver.name = reinterpret_cast<decltype(Driver::name)>(dlsym(library, STFD_TEXT(name))); \
   if (loaded_driver.name == nullptr) missing = #name;
   STFD_DRIVER_FUNCTIONS(STFD_RESOLVE)
@@ -78,7 +78,8 @@ absl::Status ErrorFrom(CUresult result, std::string_view call) {
   const char* text = nullptr;
   Api().cuGetErrorName(result, &name);
   Api().cuGetErrorString(result, &text);
-  if (name == nullptr || text == nullptr) return Fail(KindOf(result), call, ": CUDA error ", result);
+  if (name == nullptr || text == nullptr)
+    return Fail(KindOf(result), call, ": CUDA error ", result);
   return Fail(KindOf(result), call, ": ", text, " (", name, ")");
 }
 

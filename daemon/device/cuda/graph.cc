@@ -5,7 +5,8 @@
 
 namespace stfd::cuda {
 
-absl::StatusOr<std::unique_ptr<Executable>> CudaExecutable::Create(Context context, const Topology& topology,
+absl::StatusOr<std::unique_ptr<Executable>> CudaExecutable::Create(Context context,
+                                                                   const Topology& topology,
                                                                    std::span<const Node> nodes) {
   context.MakeCurrent();
   auto result = std::make_unique<CudaExecutable>(context);
@@ -19,7 +20,9 @@ absl::StatusOr<std::unique_ptr<Executable>> CudaExecutable::Create(Context conte
     for (auto from = predecessors.rbegin(); from != predecessors.rend(); ++from) {
       after.push_back(result->nodes_[*from]);
     }
-    RETURN_IF_ERROR(std::visit([&](const auto& node) { return result->Add(result->nodes_[index], after, node); }, nodes[index]));
+    RETURN_IF_ERROR(std::visit(
+        [&](const auto& node) { return result->Add(result->nodes_[index], after, node); },
+        nodes[index]));
   }
   RETURN_IF_ERROR(CU(cuGraphInstantiateWithFlags, &result->executable_, result->graph_, 0));
   return result;
@@ -33,11 +36,13 @@ CudaExecutable::~CudaExecutable() {
 
 bool CudaExecutable::Patch(uint32_t index, const Node& node) {
   context_.MakeCurrent();
-  return std::visit([&](const auto& changed) { return Update(nodes_[index], changed); }, node) == CUDA_SUCCESS;
+  return std::visit([&](const auto& changed) { return Update(nodes_[index], changed); }, node) ==
+         CUDA_SUCCESS;
 }
 
 absl::Status CudaExecutable::Add(CUgraphNode& added, Dependencies after, const KernelNode& node) {
-  RETURN_IF_ERROR(CU(cuGraphAddKernelNode, &added, graph_, after.data(), after.size(), KernelParams(node).get()));
+  RETURN_IF_ERROR(CU(cuGraphAddKernelNode, &added, graph_, after.data(), after.size(),
+                     KernelParams(node).get()));
   const LaunchConfig config(node.shape, nullptr);
   for (const CUlaunchAttribute& attribute : config.attributes()) {
     RETURN_IF_ERROR(CU(cuGraphKernelNodeSetAttribute, added, attribute.id, &attribute.value));
@@ -51,7 +56,8 @@ CUresult CudaExecutable::Update(CUgraphNode target, const KernelNode& node) {
 
 absl::Status CudaExecutable::Add(CUgraphNode& added, Dependencies after, const CopyNode& node) {
   const CUDA_MEMCPY3D params = CopyParams(node);
-  return CU(cuGraphAddMemcpyNode, &added, graph_, after.data(), after.size(), &params, context_.handle);
+  return CU(cuGraphAddMemcpyNode, &added, graph_, after.data(), after.size(), &params,
+            context_.handle);
 }
 
 CUresult CudaExecutable::Update(CUgraphNode target, const CopyNode& node) {
@@ -61,7 +67,8 @@ CUresult CudaExecutable::Update(CUgraphNode target, const CopyNode& node) {
 
 absl::Status CudaExecutable::Add(CUgraphNode& added, Dependencies after, const FillNode& node) {
   const CUDA_MEMSET_NODE_PARAMS params = FillParams(node);
-  return CU(cuGraphAddMemsetNode, &added, graph_, after.data(), after.size(), &params, context_.handle);
+  return CU(cuGraphAddMemsetNode, &added, graph_, after.data(), after.size(), &params,
+            context_.handle);
 }
 
 CUresult CudaExecutable::Update(CUgraphNode target, const FillNode& node) {

@@ -11,7 +11,8 @@ namespace stfd::cuda {
 
 class CudaExecutable final : public Executable {
  public:
-  static absl::StatusOr<std::unique_ptr<Executable>> Create(Context context, const Topology& topology,
+  static absl::StatusOr<std::unique_ptr<Executable>> Create(Context context,
+                                                            const Topology& topology,
                                                             std::span<const Node> nodes);
   explicit CudaExecutable(Context context) : context_(context) {}
   ~CudaExecutable() override;

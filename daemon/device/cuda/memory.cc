@@ -11,7 +11,8 @@ namespace {
 
 class CudaMemory final : public Memory {
  public:
-  CudaMemory(Context context, uint64_t address, uint64_t size, bool freezes, std::function<void()> release)
+  CudaMemory(Context context, uint64_t address, uint64_t size, bool freezes,
+             std::function<void()> release)
       : Memory(address, size, freezes), context_(context), release_(std::move(release)) {}
   ~CudaMemory() override {
     context_.MakeCurrent();
@@ -31,7 +32,8 @@ absl::Status Refused(std::string_view why, const absl::Status& error) {
 }
 
 // Leaves an unmapped gap on either side, so that a kernel that runs off an end faults.
-absl::StatusOr<std::unique_ptr<Memory>> Map(Context context, CUmemGenericAllocationHandle handle, uint64_t size) {
+absl::StatusOr<std::unique_ptr<Memory>> Map(Context context, CUmemGenericAllocationHandle handle,
+                                            uint64_t size) {
   constexpr uint64_t kGap = Device::kAllocationGranularity;
   CUdeviceptr reserved = 0;
   RETURN_IF_ERROR(CU(cuMemAddressReserve, &reserved, size + 2 * kGap, kGap, 0, 0));
@@ -41,7 +43,8 @@ absl::StatusOr<std::unique_ptr<Memory>> Map(Context context, CUmemGenericAllocat
     Api().cuMemAddressFree(reserved, size + 2 * kGap);
   });
   RETURN_IF_ERROR(CU(cuMemMap, address, size, 0, handle, 0));
-  const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, context.device}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, context.device},
+                               CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   RETURN_IF_ERROR(CU(cuMemSetAccess, address, size, &access, 1));
   return memory;
 }
@@ -50,11 +53,13 @@ absl::StatusOr<std::unique_ptr<Memory>> Map(Context context, CUmemGenericAllocat
 
 absl::StatusOr<std::unique_ptr<Memory>> Allocate(Context context, uint64_t size) {
   context.MakeCurrent();
-  const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                       .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
-                                       .location = {CU_MEM_LOCATION_TYPE_DEVICE, context.device}};
+  const CUmemAllocationProp properties{
+      .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+      .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+      .location = {CU_MEM_LOCATION_TYPE_DEVICE, context.device}};
   CUmemGenericAllocationHandle handle = 0;
-  RETURN_IF_ERROR(InContext(absl::StrCat("allocating ", size, " bytes"), CU(cuMemCreate, &handle, size, &properties, 0)));
+  RETURN_IF_ERROR(InContext(absl::StrCat("allocating ", size, " bytes"),
+                            CU(cuMemCreate, &handle, size, &properties, 0)));
   const absl::Cleanup release = [&] { Api().cuMemRelease(handle); };  // The mapping holds it.
   return Map(context, handle, size);
 }
@@ -64,8 +69,9 @@ absl::StatusOr<std::unique_ptr<Memory>> ImportIpc(Context context, std::string_v
   CUipcMemHandle ipc{};
   handle.copy(ipc.reserved, sizeof(ipc.reserved));
   CUdeviceptr address = 0;
-  RETURN_IF_ERROR(Refused("the handle names no live allocation on this device",
-                          CU(cuIpcOpenMemHandle, &address, ipc, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)));
+  RETURN_IF_ERROR(
+      Refused("the handle names no live allocation on this device",
+              CU(cuIpcOpenMemHandle, &address, ipc, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)));
   CUdeviceptr base = 0;
   size_t size = 0;
   int ordinal = -1;
@@ -76,23 +82,27 @@ absl::StatusOr<std::unique_ptr<Memory>> ImportIpc(Context context, std::string_v
       CU(cuPointerGetAttribute, &ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address).ok() &&
       ordinal == context.device;
   return std::make_unique<CudaMemory>(context, address, usable ? base + size - address : 0,
-                                      /*freezes=*/true, [=] { Api().cuIpcCloseMemHandle(address); });
+                                      /*freezes=*/true,
+                                      [=] { Api().cuIpcCloseMemHandle(address); });
 }
 
 absl::StatusOr<std::unique_ptr<Memory>> ImportVmm(Context context, int fd, uint64_t size) {
   context.MakeCurrent();
   CUmemGenericAllocationHandle handle = 0;
-  RETURN_IF_ERROR(Refused("the descriptor is not one from cuMemExportToShareableHandle",
-                          CU(cuMemImportFromShareableHandle, &handle, reinterpret_cast<void*>(intptr_t{fd}),
-                             CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)));
+  RETURN_IF_ERROR(
+      Refused("the descriptor is not one from cuMemExportToShareableHandle",
+              CU(cuMemImportFromShareableHandle, &handle, reinterpret_cast<void*>(intptr_t{fd}),
+                 CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)));
   const absl::Cleanup release = [&] { Api().cuMemRelease(handle); };
   CUmemAllocationProp properties{};
   RETURN_IF_ERROR(CU(cuMemGetAllocationPropertiesFromHandle, &properties, handle));
-  if (properties.location.type != CU_MEM_LOCATION_TYPE_DEVICE || properties.location.id != context.device) {
+  if (properties.location.type != CU_MEM_LOCATION_TYPE_DEVICE ||
+      properties.location.id != context.device) {
     return Invalid("the descriptor's memory is not on the device that was named");
   }
   auto memory = Map(context, handle, size);
-  RETURN_IF_ERROR(Refused(absl::StrCat("the allocation does not have exactly ", size, " bytes"), memory.status()));
+  RETURN_IF_ERROR(Refused(absl::StrCat("the allocation does not have exactly ", size, " bytes"),
+                          memory.status()));
   return memory;
 }
 
@@ -104,7 +114,8 @@ absl::StatusOr<std::unique_ptr<Memory>> Pin(Context context, std::span<std::byte
   RETURN_IF_ERROR(CU(cuMemHostRegister, host.data(), host.size(),
                      CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP));
   return std::make_unique<CudaMemory>(context, reinterpret_cast<uint64_t>(host.data()), host.size(),
-                                      /*freezes=*/true, [=] { Api().cuMemHostUnregister(host.data()); });
+                                      /*freezes=*/true,
+                                      [=] { Api().cuMemHostUnregister(host.data()); });
 }
 
 }  // namespace stfd::cuda

@@ -18,19 +18,22 @@ class JitLog {
 
   absl::Status Explain(Context context, const absl::Status& error) const {
     const ErrorKind kind = KindOf(error);
-    if (error.ok() || kind == ErrorKind::kEngineLost || kind == ErrorKind::kOutOfMemory) return error;
+    if (error.ok() || kind == ErrorKind::kEngineLost || kind == ErrorKind::kOutOfMemory)
+      return error;
     int version = 0;
     Api().cuDriverGetVersion(&version);
     return CompileError(
-        absl::StrCat("the module does not load: ", error.message(), ". This daemon takes machine code for sm_",
-                     context.ComputeCapability(), ", and PTX for that or older from CUDA ", version / 1000, ".",
+        absl::StrCat("the module does not load: ", error.message(),
+                     ". This daemon takes machine code for sm_", context.ComputeCapability(),
+                     ", and PTX for that or older from CUDA ", version / 1000, ".",
                      version % 1000 / 10, " or older"),
         text_.c_str());
   }
 
  private:
   std::string text_ = std::string(16384, '\0');
-  std::array<CUjit_option, kOptions> options_ = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  std::array<CUjit_option, kOptions> options_ = {CU_JIT_ERROR_LOG_BUFFER,
+                                                 CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   std::array<void*, kOptions> values_ = {text_.data(), reinterpret_cast<void*>(text_.size())};
 };
 
@@ -68,13 +71,17 @@ class CudaModule final : public Module {
     RETURN_IF_ERROR(CU(cuFuncGetName, &name, handle));
 
     // Clients share the function, so it opts in to all that a launch may ask for.
-    const int max_shared = context_.Attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) -
-                           static_cast<int>(AttributeOf(handle, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES));
-    RETURN_IF_ERROR(CU(cuFuncSetAttribute, handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, max_shared));
+    const int max_shared =
+        context_.Attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) -
+        static_cast<int>(AttributeOf(handle, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES));
+    RETURN_IF_ERROR(CU(cuFuncSetAttribute, handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                       max_shared));
     if (context_.Attribute(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) != 0) {
-      RETURN_IF_ERROR(CU(cuFuncSetAttribute, handle, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
+      RETURN_IF_ERROR(
+          CU(cuFuncSetAttribute, handle, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
     }
-    functions_.push_back({handle, AttributeOf(handle, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
+    functions_.push_back({handle,
+                          AttributeOf(handle, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
                           static_cast<uint32_t>(max_shared),
                           {AttributeOf(handle, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH),
                            AttributeOf(handle, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT),
@@ -83,7 +90,8 @@ class CudaModule final : public Module {
     Kernel kernel{.name = name, .id = digest.With(name), .handle = &functions_.back()};
     size_t offset = 0;
     size_t bytes = 0;
-    while (Api().cuFuncGetParamInfo(handle, kernel.parameters.size(), &offset, &bytes) == CUDA_SUCCESS) {
+    while (Api().cuFuncGetParamInfo(handle, kernel.parameters.size(), &offset, &bytes) ==
+           CUDA_SUCCESS) {
       kernel.parameters.push_back({static_cast<uint32_t>(offset), static_cast<uint32_t>(bytes)});
     }
     kernels_.push_back(std::move(kernel));
@@ -104,19 +112,22 @@ absl::StatusOr<std::string> Assemble(Context context, const std::string& ptx) {
   CUlinkState link = nullptr;
   RETURN_IF_ERROR(CU(cuLinkCreate, JitLog::kOptions, log.options(), log.values(), &link));
   const absl::Cleanup destroy = [&] { Api().cuLinkDestroy(link); };
-  RETURN_IF_ERROR(log.Explain(context, CU(cuLinkAddData, link, CU_JIT_INPUT_PTX, const_cast<char*>(ptx.c_str()),
-                                          ptx.size() + 1, "module.ptx", 0, nullptr, nullptr)));
+  RETURN_IF_ERROR(
+      log.Explain(context, CU(cuLinkAddData, link, CU_JIT_INPUT_PTX, const_cast<char*>(ptx.c_str()),
+                              ptx.size() + 1, "module.ptx", 0, nullptr, nullptr)));
   void* image = nullptr;
   size_t size = 0;
   RETURN_IF_ERROR(log.Explain(context, CU(cuLinkComplete, link, &image, &size)));
   return std::string(static_cast<const char*>(image), size);
 }
 
-absl::StatusOr<std::unique_ptr<Module>> Load(Context context, const Digest& digest, const std::string& image) {
+absl::StatusOr<std::unique_ptr<Module>> Load(Context context, const Digest& digest,
+                                             const std::string& image) {
   context.MakeCurrent();
   JitLog log;
   CUmodule handle = nullptr;
-  RETURN_IF_ERROR(log.Explain(context, CU(cuModuleLoadDataEx, &handle, image.c_str(), JitLog::kOptions, log.options(), log.values())));
+  RETURN_IF_ERROR(log.Explain(context, CU(cuModuleLoadDataEx, &handle, image.c_str(),
+                                          JitLog::kOptions, log.options(), log.values())));
   auto module = std::make_unique<CudaModule>(context, handle);
   RETURN_IF_ERROR(log.Explain(context, module->FindKernels(digest)));
   return module;

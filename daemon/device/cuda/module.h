@@ -23,6 +23,7 @@ inline const Function& FunctionOf(const Kernel& kernel) {
 }
 
 absl::StatusOr<std::string> Assemble(Context context, const std::string& ptx);
-absl::StatusOr<std::unique_ptr<Module>> Load(Context context, const Digest& digest, const std::string& image);
+absl::StatusOr<std::unique_ptr<Module>> Load(Context context, const Digest& digest,
+                                             const std::string& image);
 
 }  // namespace stfd::cuda

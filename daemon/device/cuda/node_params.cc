@@ -28,30 +28,36 @@ absl::Status CheckCluster(Context context, const Function& function, LaunchShape
   }
   for (size_t axis = 0; axis < 3; ++axis) {
     if (shape.grid[axis] % shape.cluster[axis] != 0) {
-      return Invalid("a grid of ", Text(shape.grid), " is not a multiple of its cluster, ", Text(shape.cluster));
+      return Invalid("a grid of ", Text(shape.grid), " is not a multiple of its cluster, ",
+                     Text(shape.cluster));
     }
   }
   int clusters = 0;
   shape.cooperative = false;
-  if (!CU(cuOccupancyMaxActiveClusters, &clusters, function.handle, LaunchConfig(shape, nullptr).get()).ok() || clusters == 0) {
-    return Invalid("a cluster of ", Text(shape.cluster), " of these blocks does not fit on this GPU");
+  if (!CU(cuOccupancyMaxActiveClusters, &clusters, function.handle,
+          LaunchConfig(shape, nullptr).get())
+           .ok() ||
+      clusters == 0) {
+    return Invalid("a cluster of ", Text(shape.cluster),
+                   " of these blocks does not fit on this GPU");
   }
   return absl::OkStatus();
 }
 
 absl::Status CheckCooperative(Context context, const Function& function, const LaunchShape& shape) {
   int per_multiprocessor = 0;
-  RETURN_IF_ERROR(CU(cuOccupancyMaxActiveBlocksPerMultiprocessor, &per_multiprocessor, function.handle,
-                     static_cast<int>(Volume(shape.block)), shape.shared_bytes));
+  RETURN_IF_ERROR(CU(cuOccupancyMaxActiveBlocksPerMultiprocessor, &per_multiprocessor,
+                     function.handle, static_cast<int>(Volume(shape.block)), shape.shared_bytes));
   return CheckLimit("blocks in a cooperative launch", Volume(shape.grid),
-                    static_cast<uint64_t>(per_multiprocessor) * context.Attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+                    static_cast<uint64_t>(per_multiprocessor) *
+                        context.Attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
 }
 
 }  // namespace
 
 LaunchConfig::LaunchConfig(const LaunchShape& shape, CUstream stream)
-    : config_{shape.grid[0], shape.grid[1], shape.grid[2], shape.block[0], shape.block[1], shape.block[2],
-              shape.shared_bytes, stream, attributes_.data(), 0} {
+    : config_{shape.grid[0],  shape.grid[1],      shape.grid[2], shape.block[0],     shape.block[1],
+              shape.block[2], shape.shared_bytes, stream,        attributes_.data(), 0} {
   if (shape.cluster[0] != 0) {
     CUlaunchAttribute& attribute = attributes_[config_.numAttrs++];
     attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
@@ -70,12 +76,21 @@ KernelParams::KernelParams(const KernelNode& node) {
     arguments_.push_back(bytes + parameter.offset);
   }
   const LaunchShape& shape = node.shape;
-  params_ = {FunctionOf(*node.kernel).handle, shape.grid[0], shape.grid[1], shape.grid[2],
-             shape.block[0], shape.block[1], shape.block[2], shape.shared_bytes, arguments_.data()};
+  params_ = {FunctionOf(*node.kernel).handle,
+             shape.grid[0],
+             shape.grid[1],
+             shape.grid[2],
+             shape.block[0],
+             shape.block[1],
+             shape.block[2],
+             shape.shared_bytes,
+             arguments_.data()};
 }
 
 CUDA_MEMCPY3D CopyParams(const CopyNode& node) {
-  const auto type = [](const Location& end) { return end.on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE; };
+  const auto type = [](const Location& end) {
+    return end.on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+  };
   return {.srcMemoryType = type(node.from),
           .srcHost = node.from.on_host ? reinterpret_cast<void*>(node.from.address) : nullptr,
           .srcDevice = node.from.on_host ? 0 : node.from.address,
@@ -89,7 +104,11 @@ CUDA_MEMCPY3D CopyParams(const CopyNode& node) {
 
 CUDA_MEMSET_NODE_PARAMS FillParams(const FillNode& node) {
   const uint32_t mask = ~0U >> (32 - 8 * node.element_bytes);
-  return {.dst = node.to.address, .value = node.value & mask, .elementSize = node.element_bytes, .width = node.count, .height = 1};
+  return {.dst = node.to.address,
+          .value = node.value & mask,
+          .elementSize = node.element_bytes,
+          .width = node.count,
+          .height = 1};
 }
 
 absl::Status CheckLaunch(Context context, const Kernel& kernel, const LaunchShape& shape) {
@@ -97,13 +116,17 @@ absl::Status CheckLaunch(Context context, const Kernel& kernel, const LaunchShap
   constexpr uint32_t kMaxGridHeight = 65535;
   constexpr Dim3 kMaxBlock = {1024, 1024, 64};
   const Function& function = FunctionOf(kernel);
-  RETURN_IF_ERROR(CheckLimit("blocks along y or z", std::max(shape.grid[1], shape.grid[2]), kMaxGridHeight));
+  RETURN_IF_ERROR(
+      CheckLimit("blocks along y or z", std::max(shape.grid[1], shape.grid[2]), kMaxGridHeight));
   for (size_t axis = 0; axis < 3; ++axis) {
     if (shape.block[axis] == 0) return Invalid("a block of ", Text(shape.block), " has no threads");
-    RETURN_IF_ERROR(CheckLimit("threads along an axis of a block", shape.block[axis], kMaxBlock[axis]));
+    RETURN_IF_ERROR(
+        CheckLimit("threads along an axis of a block", shape.block[axis], kMaxBlock[axis]));
   }
-  RETURN_IF_ERROR(CheckLimit("threads in a block of this kernel", Volume(shape.block), function.max_threads));
-  RETURN_IF_ERROR(CheckLimit("bytes of dynamic shared memory", shape.shared_bytes, function.max_shared_bytes));
+  RETURN_IF_ERROR(
+      CheckLimit("threads in a block of this kernel", Volume(shape.block), function.max_threads));
+  RETURN_IF_ERROR(
+      CheckLimit("bytes of dynamic shared memory", shape.shared_bytes, function.max_shared_bytes));
   context.MakeCurrent();
   RETURN_IF_ERROR(CheckCluster(context, function, shape));
   return shape.cooperative ? CheckCooperative(context, function, shape) : absl::OkStatus();

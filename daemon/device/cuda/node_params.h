@@ -17,7 +17,9 @@ class LaunchConfig {
   LaunchConfig& operator=(const LaunchConfig&) = delete;
 
   const CUlaunchConfig* get() const { return &config_; }
-  std::span<const CUlaunchAttribute> attributes() const { return {attributes_.data(), config_.numAttrs}; }
+  std::span<const CUlaunchAttribute> attributes() const {
+    return {attributes_.data(), config_.numAttrs};
+  }
 
  private:
   std::array<CUlaunchAttribute, 2> attributes_{};

@@ -63,12 +63,14 @@ class CudaQueue final : public Queue {
 
   absl::StatusOr<uint64_t> Mark() override {
     context_.MakeCurrent();
-    RETURN_IF_ERROR(CU(cuStreamWriteValue64, main_, reinterpret_cast<CUdeviceptr>(progress_), marks_ + 1,
-                       CU_STREAM_WRITE_VALUE_DEFAULT));
+    RETURN_IF_ERROR(CU(cuStreamWriteValue64, main_, reinterpret_cast<CUdeviceptr>(progress_),
+                       marks_ + 1, CU_STREAM_WRITE_VALUE_DEFAULT));
     return ++marks_;
   }
 
-  uint64_t Reached() const override { return std::atomic_ref(*progress_).load(std::memory_order_acquire); }
+  uint64_t Reached() const override {
+    return std::atomic_ref(*progress_).load(std::memory_order_acquire);
+  }
 
   absl::Status CheckHealth() override {
     context_.MakeCurrent();
@@ -97,7 +99,8 @@ class CudaQueue final : public Queue {
     return CU(cuStreamWaitEvent, second, events_[0], 0);
   }
 
-  absl::Status IssueOn(std::span<const uint16_t> stream_of, const Topology& topology, std::span<const Node> nodes) {
+  absl::Status IssueOn(std::span<const uint16_t> stream_of, const Topology& topology,
+                       std::span<const Node> nodes) {
     std::vector<bool> awaited(nodes.size());
     for (uint32_t index = 0; index < nodes.size(); ++index) {
       for (const uint16_t from : topology.Predecessors(index)) {
@@ -107,9 +110,11 @@ class CudaQueue final : public Queue {
     for (uint32_t index = 0; index < nodes.size(); ++index) {
       CUstream stream = streams_[stream_of[index]];
       for (const uint16_t from : topology.Predecessors(index)) {
-        if (stream_of[from] != stream_of[index]) RETURN_IF_ERROR(CU(cuStreamWaitEvent, stream, events_[from], 0));
+        if (stream_of[from] != stream_of[index])
+          RETURN_IF_ERROR(CU(cuStreamWaitEvent, stream, events_[from], 0));
       }
-      RETURN_IF_ERROR(std::visit([&](const auto& node) { return Enqueue(node, stream); }, nodes[index]));
+      RETURN_IF_ERROR(
+          std::visit([&](const auto& node) { return Enqueue(node, stream); }, nodes[index]));
       if (awaited[index]) RETURN_IF_ERROR(CU(cuEventRecord, events_[index], stream));
     }
     return absl::OkStatus();

@@ -30,7 +30,8 @@ Transfers::~Transfers() {
 
 absl::Status Transfers::Read(uint64_t address, std::span<char> into) {
   return OnLane([&](const Lane& lane) {
-    RETURN_IF_ERROR(CU(cuMemcpyAsync, reinterpret_cast<CUdeviceptr>(lane.staging), address, into.size(), lane.stream));
+    RETURN_IF_ERROR(CU(cuMemcpyAsync, reinterpret_cast<CUdeviceptr>(lane.staging), address,
+                       into.size(), lane.stream));
     RETURN_IF_ERROR(CU(cuStreamSynchronize, lane.stream));
     std::memcpy(into.data(), lane.staging, into.size());
     return absl::OkStatus();
@@ -40,7 +41,8 @@ absl::Status Transfers::Read(uint64_t address, std::span<char> into) {
 absl::Status Transfers::Write(uint64_t address, std::string_view bytes) {
   return OnLane([&](const Lane& lane) {
     std::memcpy(lane.staging, bytes.data(), bytes.size());
-    RETURN_IF_ERROR(CU(cuMemcpyAsync, address, reinterpret_cast<CUdeviceptr>(lane.staging), bytes.size(), lane.stream));
+    RETURN_IF_ERROR(CU(cuMemcpyAsync, address, reinterpret_cast<CUdeviceptr>(lane.staging),
+                       bytes.size(), lane.stream));
     return CU(cuStreamSynchronize, lane.stream);
   });
 }

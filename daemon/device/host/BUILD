@@ -13,7 +13,7 @@ stfd_library(
     linkopts = ["-ldl"],
     visibility = [
         "//daemon:__pkg__",
-        "//daemon/engine:__pkg__",  # For its tests.
+        "//daemon/engine/testing:__pkg__",
     ],
     deps = [
         "//daemon/base:worker_pool",

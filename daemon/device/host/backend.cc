@@ -22,14 +22,16 @@ DeviceInfo Describe() {
 }
 
 absl::Status NeedsGpu(std::string_view what) {
-  return Fail(ErrorKind::kUnsupported, what, " needs a GPU, and this daemon runs the host back end");
+  return Fail(ErrorKind::kUnsupported, what,
+              " needs a GPU, and this daemon runs the host back end");
 }
 
 class HostMemory final : public Memory {
  public:
   HostMemory(posix::Mapping mapping, std::atomic<uint64_t>& used)
       : Memory(reinterpret_cast<uint64_t>(mapping.data()), mapping.size(), /*freezes=*/false),
-        mapping_(std::move(mapping)), used_(used) {}
+        mapping_(std::move(mapping)),
+        used_(used) {}
   ~HostMemory() override { used_ -= size(); }
 
  private:
@@ -79,9 +81,12 @@ class HostDevice final : public Device {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::string> Assemble(const std::string& /*ptx*/) override { return NeedsGpu("PTX"); }
+  absl::StatusOr<std::string> Assemble(const std::string& /*ptx*/) override {
+    return NeedsGpu("PTX");
+  }
 
-  absl::StatusOr<std::unique_ptr<Module>> Load(const Digest& digest, const std::string& image) override {
+  absl::StatusOr<std::unique_ptr<Module>> Load(const Digest& digest,
+                                               const std::string& image) override {
     return LoadSharedObject(digest, image);
   }
 

@@ -41,7 +41,8 @@ std::string UniquePathTo(int fd) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Module>> LoadSharedObject(const Digest& digest, const std::string& image) {
+absl::StatusOr<std::unique_ptr<Module>> LoadSharedObject(const Digest& digest,
+                                                         const std::string& image) {
   const posix::UniqueFd file(memfd_create("stfd-module", MFD_CLOEXEC));
   if (!file || write(file.get(), image.data(), image.size()) != std::ssize(image)) {
     return SystemError("storing a module");

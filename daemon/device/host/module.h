@@ -10,6 +10,7 @@ namespace stfd::host {
 // What Kernel::handle points to. It takes KernelNode::arguments.
 using Entry = void (*)(const void*);
 
-absl::StatusOr<std::unique_ptr<Module>> LoadSharedObject(const Digest& digest, const std::string& image);
+absl::StatusOr<std::unique_ptr<Module>> LoadSharedObject(const Digest& digest,
+                                                         const std::string& image);
 
 }  // namespace stfd::host

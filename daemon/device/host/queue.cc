@@ -61,13 +61,15 @@ class HostExecutable final : public Executable {
       : edges_(std::make_shared<Edges>()), nodes_(nodes.begin(), nodes.end()) {
     edges_->successors.resize(nodes.size());
     for (uint32_t node = 0; node < topology.nodes(); ++node) {
-      for (const uint16_t from : topology.Predecessors(node)) edges_->successors[from].push_back(node);
+      for (const uint16_t from : topology.Predecessors(node))
+        edges_->successors[from].push_back(node);
       edges_->predecessor_counts.push_back(topology.Predecessors(node).size());
     }
   }
 
   bool Patch(uint32_t index, const Node& node) override {
-    if (!std::visit([](const auto& a, const auto& b) { return Compatible(a, b); }, nodes_[index], node)) {
+    if (!std::visit([](const auto& a, const auto& b) { return Compatible(a, b); }, nodes_[index],
+                    node)) {
       return false;
     }
     nodes_[index] = node;

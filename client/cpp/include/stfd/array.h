@@ -23,7 +23,8 @@ class Handle;
 class Buffer {
  public:
   Buffer();
-  Buffer(std::unique_ptr<detail::Handle> handle, uint64_t size, Accessibility accessibility, std::shared_ptr<std::byte> mapped);
+  Buffer(std::unique_ptr<detail::Handle> handle, uint64_t size, Accessibility accessibility,
+         std::shared_ptr<std::byte> mapped);
   Buffer(Buffer&&) noexcept;
   Buffer& operator=(Buffer&&) noexcept;
   ~Buffer();
@@ -60,7 +61,8 @@ template <Element T>
 class Array : public View<T> {
  public:
   Array() = default;
-  Array(Buffer buffer, const Extents& shape) : View<T>(buffer.view<T>(shape)), buffer_(std::move(buffer)) {}
+  Array(Buffer buffer, const Extents& shape)
+      : View<T>(buffer.view<T>(shape)), buffer_(std::move(buffer)) {}
 
   const Buffer& buffer() const { return buffer_; }
   View<T> view() const { return *this; }
@@ -68,7 +70,8 @@ class Array : public View<T> {
 
   // See Buffer::data.
   std::span<T> span() const {
-    if (buffer_.data() == nullptr && this->size() > 0) throw Error(ErrorCode::kInvalidArgument, "only a host array is mapped");
+    if (buffer_.data() == nullptr && this->size() > 0)
+      throw Error(ErrorCode::kInvalidArgument, "only a host array is mapped");
     return {reinterpret_cast<T*>(buffer_.data()), static_cast<size_t>(this->size())};
   }
 
@@ -84,7 +87,9 @@ class Array : public View<T> {
   }
 
   // From element `first` on.
-  void write(std::span<const T> values, uint64_t first = 0) const { buffer_.write(std::as_bytes(values), first * sizeof(T)); }
+  void write(std::span<const T> values, uint64_t first = 0) const {
+    buffer_.write(std::as_bytes(values), first * sizeof(T));
+  }
 
  private:
   Buffer buffer_;

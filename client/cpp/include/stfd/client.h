@@ -118,13 +118,16 @@ class Client {
 
   // Zeroed, on the device.
   template <Element T>
-  Array<T> zeros(const Extents& shape) { return {allocate(shape.count() * sizeof(T), Accessibility::kDevice), shape}; }
+  Array<T> zeros(const Extents& shape) {
+    return {allocate(shape.count() * sizeof(T), Accessibility::kDevice), shape};
+  }
 
   // A copy of `values` on the device: of one axis, or else of the given shape.
   template <std::ranges::contiguous_range Values, Element T = std::ranges::range_value_t<Values>>
   Array<T> array(const Values& values, const std::optional<Extents>& shape = std::nullopt) {
     const int64_t count = std::ranges::ssize(values);
-    if (shape && shape->count() != count) throw Error(ErrorCode::kInvalidArgument, "the shape does not fit the number of values");
+    if (shape && shape->count() != count)
+      throw Error(ErrorCode::kInvalidArgument, "the shape does not fit the number of values");
     Array<T> result = zeros<T>(shape.value_or(Extents{count}));
     result.write(values);
     return result;
@@ -146,9 +149,12 @@ class Client {
   // The same, untyped. A buffer that is not kDevice lives on the host, and is mapped.
   Buffer allocate(uint64_t size, Accessibility accessibility);
   Buffer borrow_bytes(void* device_pointer, uint64_t size);
-  Buffer borrow(const IpcMemory& memory, uint64_t offset, uint64_t size, Accessibility accessibility);
-  Buffer borrow(const VmmMemory& memory, uint64_t offset, uint64_t size, Accessibility accessibility);
-  Buffer borrow(const MemfdMemory& memory, uint64_t offset, uint64_t size, Accessibility accessibility);
+  Buffer borrow(const IpcMemory& memory, uint64_t offset, uint64_t size,
+                Accessibility accessibility);
+  Buffer borrow(const VmmMemory& memory, uint64_t offset, uint64_t size,
+                Accessibility accessibility);
+  Buffer borrow(const MemfdMemory& memory, uint64_t offset, uint64_t size,
+                Accessibility accessibility);
 
   Module compile(std::string_view cuda_source);
   Module load_ptx(std::string_view ptx);

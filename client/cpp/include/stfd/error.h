@@ -11,8 +11,18 @@ namespace stfd {
 
 // See stfd/v1/errors.proto. A later daemon may send more.
 enum class ErrorCode : uint16_t {
-  kInvalidArgument = 1, kNotFound, kWrongEpoch, kLimitExceeded, kOutOfMemory, kCompileFailed, kUnsupported,
-  kPermissionDenied, kBadSequence, kEngineLost, kUnavailable, kInternal,
+  kInvalidArgument = 1,
+  kNotFound,
+  kWrongEpoch,
+  kLimitExceeded,
+  kOutOfMemory,
+  kCompileFailed,
+  kUnsupported,
+  kPermissionDenied,
+  kBadSequence,
+  kEngineLost,
+  kUnavailable,
+  kInternal,
 };
 
 // What this library throws. what() ends with the compiler's log, if there is one.
@@ -32,8 +42,10 @@ class Error : public std::runtime_error {
 
   Error(ErrorCode code, const std::string& message) : Error(code, message, Details()) {}
   Error(ErrorCode code, const std::string& message, Details details)
-      : std::runtime_error(details.compile_log.empty() ? message : message + "\n" + details.compile_log),
-        code_(code), details_(std::move(details)) {}
+      : std::runtime_error(details.compile_log.empty() ? message
+                                                       : message + "\n" + details.compile_log),
+        code_(code),
+        details_(std::move(details)) {}
 
   ErrorCode code() const { return code_; }
   const Details& details() const { return details_; }

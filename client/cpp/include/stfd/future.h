@@ -12,7 +12,15 @@ namespace stfd {
 enum class CachePolicy : uint8_t { kDefault, kAuto, kAlways, kNever, kPin };
 enum class CacheOutcome : uint8_t { kNone, kHit, kUpdated, kInstantiated, kBypassed };
 enum class CacheReason : uint8_t {
-  kNone, kFirstSeen, kEvicted, kAllBusy, kPatchRefused, kEngineRestarted, kPolicy, kTooLarge, kNotAdmitted,
+  kNone,
+  kFirstSeen,
+  kEvicted,
+  kAllBusy,
+  kPatchRefused,
+  kEngineRestarted,
+  kPolicy,
+  kTooLarge,
+  kNotAdmitted,
 };
 
 // Such as "hit" and "first_seen".

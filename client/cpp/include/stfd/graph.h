@@ -30,7 +30,8 @@ struct Range {
 
 // A grid or a block.
 struct Dim3 {
-  Dim3(Size width, Size height = 1, Size depth = 1) : x(std::move(width)), y(std::move(height)), z(std::move(depth)) {}
+  Dim3(Size width, Size height = 1, Size depth = 1)
+      : x(std::move(width)), y(std::move(height)), z(std::move(depth)) {}
   template <std::integral T>
   Dim3(T width) : Dim3(Size(width)) {}
 
@@ -72,12 +73,18 @@ class Graph {
   // has it in its shape.
   Size dim(std::string name);
   template <Element T>
-  Data data(std::string name, const std::vector<Size>& shape) { return data(std::move(name), type_of<T>(), shape); }
+  Data data(std::string name, const std::vector<Size>& shape) {
+    return data(std::move(name), type_of<T>(), shape);
+  }
   Data data(std::string name, DataType type, const std::vector<Size>& shape);
   template <Element T>
-  Param param(std::string name) { return param(std::move(name), type_of<T>()); }
+  Param param(std::string name) {
+    return param(std::move(name), type_of<T>());
+  }
   template <Element T>
-  Param param(std::string name, T fallback) { return param(std::move(name), Scalar(fallback)); }
+  Param param(std::string name, T fallback) {
+    return param(std::move(name), Scalar(fallback));
+  }
   Param param(std::string name, DataType type);
   // Of the fallback's type, which may be a struct.
   Param param(std::string name, const Scalar& fallback);
@@ -87,14 +94,18 @@ class Graph {
   TaskRef map(std::string_view source, const std::vector<NamedArgument>& arguments);
 
   // Runs `source` once per point of the box, whose indices are i, j, k, and also i0 to i5:
-  //   g.parallel_for({Range(1, n - 1)}, "y(i) = x(i - 1) + x(i + 1);", {{"x", read(x)}, {"y", rw(y)}});
+  //   g.parallel_for({Range(1, n - 1)}, "y(i) = x(i - 1) + x(i + 1);", {{"x", read(x)}, {"y",
+  //   rw(y)}});
   // The box is a list of ranges, so {4, 8} has two axes.
-  TaskRef parallel_for(std::initializer_list<Range> box, std::string_view source, const std::vector<NamedArgument>& arguments) {
+  TaskRef parallel_for(std::initializer_list<Range> box, std::string_view source,
+                       const std::vector<NamedArgument>& arguments) {
     return parallel_for(std::span(box.begin(), box.size()), source, arguments);
   }
-  TaskRef parallel_for(std::span<const Range> box, std::string_view source, const std::vector<NamedArgument>& arguments);
+  TaskRef parallel_for(std::span<const Range> box, std::string_view source,
+                       const std::vector<NamedArgument>& arguments);
 
-  TaskRef kernel(const Kernel& kernel, const KernelConfig& config, const std::vector<Argument>& arguments);
+  TaskRef kernel(const Kernel& kernel, const KernelConfig& config,
+                 const std::vector<Argument>& arguments);
 
   TaskRef copy(const Operand& from, const Operand& to);
   // A number is converted to the array's type.

@@ -24,7 +24,8 @@ class Scalar {
   // `double` takes the widest floating type among the task's arrays, at least 32 bits, and a bare
   // `int` 64 bits. Other types, and all arguments of kernels, are passed as they are.
   template <Element T>
-  Scalar(T number) : type_(type_of<T>()), bare_(std::is_same_v<T, double> || std::is_same_v<T, int>) {
+  Scalar(T number)
+      : type_(type_of<T>()), bare_(std::is_same_v<T, double> || std::is_same_v<T, int>) {
     if constexpr (!std::is_arithmetic_v<T>) {
       value_ = static_cast<double>(static_cast<float>(number));
     } else if constexpr (std::is_floating_point_v<T>) {
@@ -74,11 +75,14 @@ class Size {
 
   template <std::integral T>
   Size(T constant) : constant_(static_cast<int64_t>(constant)) {}
-  explicit Size(std::shared_ptr<const Expression> expression) : expression_(std::move(expression)) {}
+  explicit Size(std::shared_ptr<const Expression> expression)
+      : expression_(std::move(expression)) {}
 
   // Tasks receive sizes as int64_t unless told otherwise. A value that does not fit is refused.
   template <std::integral T>
-  Size as() const { return as(type_of<T>()); }
+  Size as() const {
+    return as(type_of<T>());
+  }
   Size as(DataType type) const;
 
   int64_t constant() const { return constant_; }

@@ -8,7 +8,19 @@ namespace stfd {
 
 // The enums of this library are numbered as those of the protocol.
 enum class DataType : uint8_t {
-  kBool = 1, kInt8, kInt16, kInt32, kInt64, kUint8, kUint16, kUint32, kUint64, kFloat16, kBfloat16, kFloat32, kFloat64,
+  kBool = 1,
+  kInt8,
+  kInt16,
+  kInt32,
+  kInt64,
+  kUint8,
+  kUint16,
+  kUint32,
+  kUint64,
+  kFloat16,
+  kBfloat16,
+  kFloat32,
+  kFloat64,
 };
 
 size_t size_of(DataType type);
@@ -34,7 +46,8 @@ struct Bfloat16 {
 };
 
 template <typename T>
-concept Element = (std::is_arithmetic_v<T> && sizeof(T) <= 8) || std::is_same_v<T, Half> || std::is_same_v<T, Bfloat16>;
+concept Element = (std::is_arithmetic_v<T> && sizeof(T) <= 8) || std::is_same_v<T, Half> ||
+                  std::is_same_v<T, Bfloat16>;
 
 template <Element T>
 constexpr DataType type_of() {

@@ -18,7 +18,8 @@ class Extents {
   static constexpr size_t kMaxRank = 6;
 
   Extents() = default;
-  Extents(std::initializer_list<int64_t> values) : Extents(std::span(values.begin(), values.size())) {}
+  Extents(std::initializer_list<int64_t> values)
+      : Extents(std::span(values.begin(), values.size())) {}
   explicit Extents(std::span<const int64_t> values);
 
   size_t size() const { return size_; }
@@ -41,7 +42,8 @@ class AnyView {
  public:
   AnyView() = default;
   // Strides are in elements, and may be zero or negative. With none it is contiguous and row-major.
-  AnyView(uint64_t buffer, uint64_t offset_bytes, DataType type, const Extents& shape, const Extents& strides = {});
+  AnyView(uint64_t buffer, uint64_t offset_bytes, DataType type, const Extents& shape,
+          const Extents& strides = {});
 
   uint64_t buffer_id() const { return buffer_; }
   uint64_t offset_bytes() const { return offset_bytes_; }
@@ -80,7 +82,9 @@ class View : public AnyView {
       : AnyView(buffer, offset_bytes, type_of<T>(), shape, strides) {}
 
   // Along the first axis.
-  View slice(int64_t begin, int64_t end, int64_t step = 1) const { return slice_axis(0, begin, end, step); }
+  View slice(int64_t begin, int64_t end, int64_t step = 1) const {
+    return slice_axis(0, begin, end, step);
+  }
   View slice_axis(size_t axis, int64_t begin, int64_t end, int64_t step = 1) const {
     return View(AnyView::slice_axis(axis, begin, end, step));
   }
