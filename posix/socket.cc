@@ -47,13 +47,15 @@ ssize_t Send(int socket, std::span<const std::byte> bytes, std::span<const Uniqu
   ControlBuffer control;
   if (!fds.empty()) {
     message.msg_control = control.bytes.data();
-    message.msg_controllen = CMSG_SPACE(fds.size_bytes());
+    message.msg_controllen = CMSG_SPACE(fds.size() * sizeof(int));
     cmsghdr* header = CMSG_FIRSTHDR(&message);
     header->cmsg_level = SOL_SOCKET;
     header->cmsg_type = SCM_RIGHTS;
-    header->cmsg_len = CMSG_LEN(fds.size_bytes());
-    static_assert(sizeof(UniqueFd) == sizeof(int));
-    std::memcpy(CMSG_DATA(header), fds.data(), fds.size_bytes());
+    header->cmsg_len = CMSG_LEN(fds.size() * sizeof(int));
+    for (size_t i = 0; i < fds.size(); ++i) {
+      const int fd = fds[i].get();
+      std::memcpy(CMSG_DATA(header) + i * sizeof(fd), &fd, sizeof(fd));
+    }
   }
   return TEMP_FAILURE_RETRY(sendmsg(socket, &message, flags | MSG_NOSIGNAL));
 }

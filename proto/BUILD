@@ -38,3 +38,9 @@ stfd_library(
     ],
     strip_include_prefix = ".",
 )
+
+stfd_library(
+    name = "arena",
+    hdrs = ["arena.h"],
+    deps = ["@env//:protobuf"],
+)

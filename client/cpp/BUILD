@@ -68,6 +68,7 @@ stfd_library(
     deps = [
         ":dial",
         ":headers",
+        "//proto:arena",
         "@env//:cuda_headers",
     ],
 )

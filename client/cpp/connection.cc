@@ -61,9 +61,9 @@ void Connection::Greet() {
 }
 
 void Connection::OpenRing() {
-  v1::SessionRequest request;
-  request.mutable_open_ring()->set_layout_version(ring::kLayoutVersion);
-  const std::shared_ptr<Pending> opened = Post(std::move(request), nullptr);
+  const auto request = std::make_shared<v1::SessionRequest>();
+  request->mutable_open_ring()->set_layout_version(ring::kLayoutVersion);
+  const std::shared_ptr<Pending> opened = Post(request, nullptr);
   Wait(*opened);
   if (opened->error) throw Error(*opened->error);
   std::vector<posix::UniqueFd> fds =
@@ -83,10 +83,10 @@ void Connection::Close() {
   rpc_->Close();
 }
 
-v1::SessionResponse Connection::Call(v1::SessionRequest request) {
+v1::SessionResponse Connection::Call(const std::shared_ptr<v1::SessionRequest>& request) {
   ThrowUnobserved();
-  CheckSize(request);
-  const std::shared_ptr<Pending> pending = Post(std::move(request), nullptr);
+  CheckSize(*request);
+  const std::shared_ptr<Pending> pending = Post(request, nullptr);
   Wait(*pending);
   // No other error now: the caller must get what the daemon has made for it.
   if (pending->error) throw Error(*pending->error);
@@ -94,10 +94,10 @@ v1::SessionResponse Connection::Call(v1::SessionRequest request) {
 }
 
 std::shared_ptr<Pending> Connection::Send(v1::Command command) {
-  v1::SessionRequest request;
-  *request.mutable_command() = std::move(command);
+  const auto request = std::make_shared<v1::SessionRequest>();
+  *request->mutable_command() = std::move(command);
   const std::scoped_lock sending(send_mutex_);
-  return Post(std::move(request), &next_sequence_);
+  return Post(request, &next_sequence_);
 }
 
 // gRPC would end the whole session over it.
@@ -114,30 +114,31 @@ void Connection::CheckSize(const v1::SessionRequest& request) const {
 }
 
 // A command takes its number from `sequence`, once nothing can stop it from being sent.
-std::shared_ptr<Pending> Connection::Post(v1::SessionRequest request, uint64_t* sequence) {
+std::shared_ptr<Pending> Connection::Post(const std::shared_ptr<v1::SessionRequest>& request,
+                                          uint64_t* sequence) {
   auto pending = std::make_shared<Pending>();
   std::unique_lock lock(mutex_);
   answered_.wait(
       lock, [&] { return by_tag_.size() < std::max(welcome_.limits().requests_in_flight(), 1U); });
   if (ended_) throw Error(*farewell_);
-  request.set_tag(next_tag_++);
+  request->set_tag(next_tag_++);
   if (sequence != nullptr)
-    request.mutable_command()->set_sequence(pending->sequence = (*sequence)++);
-  by_tag_.emplace(request.tag(), pending);
+    request->mutable_command()->set_sequence(pending->sequence = (*sequence)++);
+  by_tag_.emplace(request->tag(), pending);
   lock.unlock();
-  rpc_->Send(std::move(request));
+  rpc_->Send(request);
   return pending;
 }
 
 std::shared_ptr<Pending> Connection::Send(Launch launch, std::optional<CUstream_st*> stream) {
   const std::scoped_lock sending(send_mutex_);
   const bool by_ring = uses_ring_ && ring_->Stage(launch);
-  v1::SessionRequest request;
+  const auto request = by_ring ? nullptr : std::make_shared<v1::SessionRequest>();
   if (by_ring) {
     WaitForRingRoom();
   } else {
-    *request.mutable_command()->mutable_launch() = ToProto(launch);
-    CheckSize(request);
+    *request->mutable_command()->mutable_launch() = ToProto(launch);
+    CheckSize(*request);
   }
   // From here on only the end of the session can stop the launch, and so leave its stream waiting.
   if (stream && ring_ == nullptr) OpenRing();
@@ -146,11 +147,11 @@ std::shared_ptr<Pending> Connection::Send(Launch launch, std::optional<CUstream_
   try {
     if (by_ring) return Publish(launch);
     if (launch.stream) {
-      v1::StreamOrder& order = *request.mutable_command()->mutable_launch()->mutable_stream();
+      v1::StreamOrder& order = *request->mutable_command()->mutable_launch()->mutable_stream();
       order.set_pair(launch.stream->pair);
       order.set_value(launch.stream->value);
     }
-    return Post(std::move(request), &next_sequence_);
+    return Post(request, &next_sequence_);
   } catch (const Error&) {
     if (launch.stream) streams_->ReleaseAll();
     throw;

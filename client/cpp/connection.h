@@ -36,7 +36,10 @@ class Connection {
   bool uses_ring() const { return uses_ring_; }
 
   // Sends a request that is no command, and waits.
-  v1::SessionResponse Call(v1::SessionRequest request);
+  v1::SessionResponse Call(const std::shared_ptr<v1::SessionRequest>& request);
+  v1::SessionResponse Call(v1::SessionRequest request) {
+    return Call(std::make_shared<v1::SessionRequest>(std::move(request)));
+  }
   std::shared_ptr<Pending> Send(v1::Command command);
   std::shared_ptr<Pending> Send(Launch launch, std::optional<CUstream_st*> stream);
 
@@ -57,7 +60,8 @@ class Connection {
   void Greet();
   void OpenRing();
   void CheckSize(const v1::SessionRequest& request) const;
-  std::shared_ptr<Pending> Post(v1::SessionRequest request, uint64_t* sequence);
+  std::shared_ptr<Pending> Post(const std::shared_ptr<v1::SessionRequest>& request,
+                                uint64_t* sequence);
   std::shared_ptr<Pending> Publish(const Launch& launch);
   void WaitForRingRoom();
   bool Poll(Pending& pending);

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/cpp/wire.h"
+#include "proto/arena.h"
 
 namespace stfd {
 namespace detail {
@@ -9,13 +10,13 @@ namespace {
 
 uint64_t Prepare(Connection& connection, const GraphBuilder& graph,
                  std::span<const SlotBinding> defaults) {
-  v1::SessionRequest request;
-  v1::Prepare& prepare = *request.mutable_prepare();
+  const auto request = NewOnArena<v1::SessionRequest>();
+  v1::Prepare& prepare = *request->mutable_prepare();
   *prepare.mutable_graph() = graph.definition();
   AddBindings(defaults, *prepare.mutable_bindings());
   prepare.mutable_labels()->set_graph(graph.name());
   prepare.mutable_labels()->mutable_tasks()->insert(graph.labels().begin(), graph.labels().end());
-  return connection.Call(std::move(request)).prepared().id();
+  return connection.Call(request).prepared().id();
 }
 
 std::string KeyOf(const GraphBuilder& graph) {

@@ -23,7 +23,7 @@ class GrpcStream final : public RpcStream,
     StartCall();
   }
 
-  void Send(v1::SessionRequest request) override {
+  void Send(std::shared_ptr<const v1::SessionRequest> request) override {
     std::unique_lock lock(mutex_);
     if (held_) outbox_.push_back(std::move(request));
     Drive(lock);
@@ -66,7 +66,7 @@ class GrpcStream final : public RpcStream,
     if (std::exchange(driving_, true)) return;
     while (held_ && !read_ended_ && may_write_ && (closing_ || !outbox_.empty())) {
       may_write_ = false;
-      const v1::SessionRequest* next = outbox_.empty() ? nullptr : &outbox_.front();
+      const v1::SessionRequest* next = outbox_.empty() ? nullptr : outbox_.front().get();
       lock.unlock();
       next != nullptr ? StartWrite(next) : StartWritesDone();
       lock.lock();
@@ -85,7 +85,7 @@ class GrpcStream final : public RpcStream,
 
   std::mutex mutex_;
   std::condition_variable finished_;
-  std::deque<v1::SessionRequest> outbox_;
+  std::deque<std::shared_ptr<const v1::SessionRequest>> outbox_;
   bool may_write_ = true;
   bool driving_ = false;
   bool held_ = true;

@@ -22,7 +22,7 @@ class RpcStream {
   virtual ~RpcStream() = default;
 
   // Queues it. Does nothing once the stream has ended.
-  virtual void Send(v1::SessionRequest request) = 0;
+  virtual void Send(std::shared_ptr<const v1::SessionRequest> request) = 0;
   // Sends what is queued, half-closes, and waits until the daemon has ended the stream.
   virtual void Close() = 0;
 };

@@ -10,14 +10,14 @@
 
 namespace stfd {
 
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <typename T>
-const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
+absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
 MATCHER_P2(FailsWith, kind, text, "") {
-  const absl::Status& status = StatusOf(arg);
+  const absl::Status status = StatusOf(arg);
   *result_listener << "whose message is: " << status.message();
   return !status.ok() && KindOf(status) == kind && status.message().find(text) != std::string::npos;
 }

@@ -28,6 +28,7 @@ stfd_library(
         ":messages",
         "//daemon/ir",
         "//posix",
+        "//proto:arena",
         "//proto:layouts",
     ],
 )

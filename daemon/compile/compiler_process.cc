@@ -68,7 +68,7 @@ std::string ReadFile(const std::filesystem::path& path, size_t max_bytes) {
   return file.read(bytes.data(), std::ssize(bytes)) ? bytes : "";
 }
 
-bool WriteFile(const std::filesystem::path& path, std::string_view bytes) {
+bool WriteFile(const std::filesystem::path& path, const std::string& bytes) {
   std::ofstream file(path, std::ios::binary);
   return file.write(bytes.data(), std::ssize(bytes)) && file.flush();
 }

@@ -24,6 +24,6 @@ int RunCompilerProcess(const CompilerJob& job);
 
 // At most `max_bytes` of it; nothing if it cannot be read.
 std::string ReadFile(const std::filesystem::path& path, size_t max_bytes);
-bool WriteFile(const std::filesystem::path& path, std::string_view bytes);
+bool WriteFile(const std::filesystem::path& path, const std::string& bytes);
 
 }  // namespace stfd

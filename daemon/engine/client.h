@@ -40,7 +40,7 @@ struct Client {
 
   // The Sequencer's.
   uint64_t next_sequence = 1;
-  std::deque<std::unique_ptr<channel::Request>> forwarded;  // Commands that came over gRPC.
+  std::deque<std::shared_ptr<channel::Request>> forwarded;  // Commands that came over gRPC.
   bool admitting = false;                                   // A command is with a worker.
 
   // The Scheduler's: commands that wait for one of this client's streams, or behind such a one.

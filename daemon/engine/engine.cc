@@ -12,6 +12,7 @@
 #include "daemon/engine/requests.h"
 #include "daemon/engine/sequencer.h"
 #include "posix/futex.h"
+#include "proto/arena.h"
 
 namespace stfd {
 namespace {
@@ -69,9 +70,9 @@ class Engine {
   bool PollChannel(Instant now, bool busy) {
     if (stopping_) return false;
     std::vector<posix::UniqueFd> fds;
-    switch (channel_.Receive(message_, fds)) {
+    switch (channel_.Receive(*message_, fds)) {
       case Channel::Result::kMessage:
-        Handle(std::move(fds));
+        Handle(std::exchange(message_, NewOnArena<channel::ToEngine>()), std::move(fds));
         return true;
       case Channel::Result::kPartial:
         return true;
@@ -123,18 +124,18 @@ class Engine {
     }
   }
 
-  void Handle(std::vector<posix::UniqueFd> fds) {
-    if (message_.has_settings()) return Configure(message_.settings());
-    if (message_.has_send_snapshot()) return SendSnapshot(message_.send_snapshot());
-    if (message_.has_open_client()) {
+  void Handle(const std::shared_ptr<channel::ToEngine>& message, std::vector<posix::UniqueFd> fds) {
+    if (message->has_settings()) return Configure(message->settings());
+    if (message->has_send_snapshot()) return SendSnapshot(message->send_snapshot());
+    if (message->has_open_client()) {
       clients_.push_back(
-          std::make_unique<Client>(message_.client(), epoch_, message_.open_client()));
-      by_id_.emplace(message_.client(), clients_.back().get());
+          std::make_unique<Client>(message->client(), epoch_, message->open_client()));
+      by_id_.emplace(message->client(), clients_.back().get());
       return;
     }
-    Client& client = *by_id_.at(message_.client());
-    if (message_.has_close_client()) return BeginClosing(client);
-    std::unique_ptr<channel::Request> request(message_.release_request());
+    Client& client = *by_id_.at(message->client());
+    if (message->has_close_client()) return BeginClosing(client);
+    std::shared_ptr<channel::Request> request(message, message->mutable_request());
     if (request->original().has_command()) return client.forwarded.push_back(std::move(request));
     requests_.Serve(client, std::move(request), std::move(fds));
   }
@@ -236,7 +237,7 @@ class Engine {
   absl::flat_hash_map<uint64_t, Client*> by_id_;
   size_t closing_ = 0;
 
-  channel::ToEngine message_;
+  std::shared_ptr<channel::ToEngine> message_ = NewOnArena<channel::ToEngine>();
   uint32_t epoch_ = 0;
   Duration poll_time_{};
   bool stopping_ = false;

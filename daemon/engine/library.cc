@@ -10,7 +10,7 @@
 #include "daemon/base/errors.h"
 #include "daemon/base/text.h"
 #include "daemon/channel/graph_decoder.h"
-#include "google/protobuf/arena.h"
+#include "proto/arena.h"
 
 namespace stfd {
 namespace {
@@ -69,8 +69,7 @@ absl::Status CheckParameters(const Program& program, const Operation& operation,
 // `modules` has the graph's generated modules in their order, and then the client's.
 absl::StatusOr<std::shared_ptr<Planner>> Link(const channel::CompiledGraph& graph,
                                               const std::vector<ModuleRef>& modules) {
-  google::protobuf::Arena arena;
-  auto* definition = google::protobuf::Arena::Create<v1::GraphDef>(&arena);
+  const auto definition = NewOnArena<v1::GraphDef>();
   if (!definition->ParseFromString(graph.graph_def())) return Invalid("the graph does not parse");
   ASSIGN_OR_RETURN(Program decoded, DecodeGraph(*definition));
   LinkedProgram program{std::move(decoded)};
@@ -139,7 +138,7 @@ absl::StatusOr<ModuleRef> Library::FindOrLoad(const Digest& digest, const std::s
   }
   for (const Kernel& kernel : loaded->module->kernels()) loaded->kernels[kernel.name] = &kernel;
 
-  const ModuleRef module(loaded.release(), [this](const LoadedModule* unused) {
+  ModuleRef module(loaded.release(), [this](const LoadedModule* unused) {
     maintenance_.Post(unused->image_bytes,
                       [this, owner = std::unique_ptr<const LoadedModule>(unused)] {
                         const std::scoped_lock lock(mutex_);

@@ -6,7 +6,7 @@
 
 namespace stfd {
 
-Detached Requests::Serve(Client& client, std::unique_ptr<channel::Request> request, Fds fds) {
+Detached Requests::Serve(Client& client, std::shared_ptr<channel::Request> request, Fds fds) {
   ++client.unfinished;
   const v1::SessionRequest& original = request->original();
   Response response;

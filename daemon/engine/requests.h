@@ -21,7 +21,7 @@ class Requests {
         admission_(admission),
         responder_(responder) {}
 
-  Detached Serve(Client& client, std::unique_ptr<channel::Request> request,
+  Detached Serve(Client& client, std::shared_ptr<channel::Request> request,
                  std::vector<posix::UniqueFd> fds);
 
  private:

@@ -38,7 +38,7 @@ Detached Sequencer::AdmitFromRing(Client& client, ring::LaunchRecord record) {
 }
 
 Detached Sequencer::AdmitForwarded(Client& client) {
-  const std::unique_ptr<channel::Request> request = std::move(client.forwarded.front());
+  const std::shared_ptr<channel::Request> request = std::move(client.forwarded.front());
   client.forwarded.pop_front();
   const v1::Command& given = request->original().command();
   std::optional<Command::StreamOrder> stream;

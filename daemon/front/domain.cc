@@ -10,6 +10,8 @@
 namespace stfd {
 namespace {
 
+constexpr Duration kStartTime = std::chrono::minutes(2);
+
 absl::Status Stopping() { return Fail(ErrorKind::kUnavailable, "the daemon is stopping"); }
 
 }  // namespace
@@ -39,14 +41,11 @@ void Domain::Introduce(uint64_t id, const Member& member) {
   engine_->channel().Send(message);
 }
 
-void Domain::Send(uint64_t id, channel::Request request, std::vector<posix::UniqueFd> fds) {
-  channel::ToEngine message;
-  message.set_client(id);
-  *message.mutable_request() = std::move(request);
+void Domain::Send(const channel::ToEngine& request, std::vector<posix::UniqueFd> fds) {
   const std::scoped_lock lock(mutex_);
-  const auto member = members_.find(id);
+  const auto member = members_.find(request.client());
   if (ready_ && member != members_.end() && !member->second.closing)
-    engine_->channel().Send(message, std::move(fds));
+    engine_->channel().Send(request, std::move(fds));
 }
 
 void Domain::Close(uint64_t id) {
@@ -130,8 +129,16 @@ absl::Status Domain::Listen(EngineProcess& engine) {
   const auto patience = std::clamp<std::chrono::milliseconds>(
       std::chrono::duration_cast<std::chrono::milliseconds>(setup_.idle_time / 4),
       std::chrono::milliseconds(10), std::chrono::seconds(10));
+  const Instant started = Clock::now();
+  bool ready = false;
   while (true) {
-    const Channel::Result result = engine.Receive(message, fds, patience);
+    // After one answer the next is likely soon, and waking up would add a fifth to its latency.
+    const Duration poll_time = message.has_response() ? setup_.poll_time : Duration::zero();
+    message.Clear();
+    const Channel::Result result = engine.Receive(message, fds, patience, poll_time);
+    ready |= message.has_ready();
+    if (!ready && Clock::now() - started > kStartTime)
+      return Fail(ErrorKind::kUnavailable, "it hung while starting");
     if (result == Channel::Result::kClosed) return absl::OkStatus();
     if (result == Channel::Result::kMessage) {
       if (message.has_fatal()) return FromProto(message.fatal());

@@ -35,6 +35,7 @@ class Domain {
     uid_t uid = 0;
     std::string backend;
     Duration idle_time{};
+    Duration poll_time{};
     Programs::Rights rights;
     std::function<void()> engine_came_or_went;  // Is to call Configure.
   };
@@ -44,7 +45,7 @@ class Domain {
 
   void Open(uint64_t id, const v1::Hello& hello, const std::shared_ptr<Client>& client);
   // Between OnEngineReady and Close; dropped otherwise.
-  void Send(uint64_t id, channel::Request request, std::vector<posix::UniqueFd> fds = {});
+  void Send(const channel::ToEngine& request, std::vector<posix::UniqueFd> fds = {});
   void Close(uint64_t id);
 
   // For work that blocks, such as Programs::Compile.

@@ -1,6 +1,7 @@
 #include "daemon/front/engine_process.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -26,10 +27,15 @@ absl::StatusOr<std::unique_ptr<EngineProcess>> EngineProcess::Start(const std::s
 
 Channel::Result EngineProcess::Receive(channel::FromEngine& message,
                                        std::vector<posix::UniqueFd>& fds,
-                                       std::chrono::milliseconds timeout) {
+                                       std::chrono::milliseconds timeout, Duration poll_time) {
+  const Instant poll_until = Clock::now() + poll_time;
   while (true) {
     const Channel::Result result = channel_.Receive(message, fds);
     if (result == Channel::Result::kMessage || result == Channel::Result::kClosed) return result;
+    if (Clock::now() < poll_until) {
+      sched_yield();
+      continue;
+    }
     pollfd readable{channel_.fd(), POLLIN};
     if (poll(&readable, 1, static_cast<int>(timeout.count())) == 0)
       return Channel::Result::kNothing;

@@ -25,9 +25,9 @@ class EngineProcess {
   pid_t pid() const { return process_.pid(); }
   Channel& channel() { return channel_; }
 
-  // As Channel::Receive, but waits up to `timeout` for more bytes.
+  // As Channel::Receive, but polls for `poll_time` and then sleeps up to `timeout` for more bytes.
   Channel::Result Receive(channel::FromEngine& message, std::vector<posix::UniqueFd>& fds,
-                          std::chrono::milliseconds timeout);
+                          std::chrono::milliseconds timeout, Duration poll_time = {});
 
   // Asks it to exit, makes sure that it has, and says how it went.
   std::string Stop();

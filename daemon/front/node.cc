@@ -39,6 +39,7 @@ Domain* Node::DomainOf(uid_t uid) {
         std::make_unique<Domain>(Domain::Setup{.uid = uid,
                                                .backend = hardware_.backend,
                                                .idle_time = options_.engine_idle_time,
+                                               .poll_time = options_.poll_time,
                                                .rights = {hardware_.IsGpu(), host_code},
                                                .engine_came_or_went = [this] { ShareBudget(); }},
                                  compiler_);

@@ -17,7 +17,8 @@ Session::Session(Node& node, uid_t uid, std::shared_ptr<SessionStream> stream)
 
 Session::~Session() { node_.tickets().CloseAccount(token_); }
 
-void Session::OnRequest(v1::SessionRequest request) {
+void Session::OnRequest(const std::shared_ptr<channel::ToEngine>& message) {
+  const v1::SessionRequest& request = message->request().original();
   const uint64_t tag = request.tag();
   if (domain_ == nullptr) {
     // Reading goes on once the engine is ready.
@@ -28,17 +29,14 @@ void Session::OnRequest(v1::SessionRequest request) {
     return;
   }
 
-  channel::Request forwarded;
+  message->set_client(id_);
   const bool submits = request.command().launch().has_submit();
   const bool compiles = submits || request.has_prepare() || request.has_load_module();
-  if (!request.has_command()) forwarded.set_id(node_.NewId());
-  *forwarded.mutable_original() = std::move(request);
+  if (!request.has_command()) message->mutable_request()->set_id(node_.NewId());
   if (compiles) {
     domain_.load()->workers().Post(
-        [self = shared_from_this(), forwarded = std::move(forwarded)]() mutable {
-          self->CompileAndForward(std::move(forwarded));
-        });
-  } else if (const absl::Status sent = Forward(std::move(forwarded)); !sent.ok()) {
+        [self = shared_from_this(), message] { self->CompileAndForward(*message); });
+  } else if (const absl::Status sent = Forward(*message); !sent.ok()) {
     Refuse(tag, sent);
   }
   // Later commands must not overtake one that is being compiled.
@@ -72,8 +70,8 @@ void Session::OnEngineReady() {
   stream_->ReadNext();
 }
 
-absl::Status Session::Forward(channel::Request request) {
-  const v1::SessionRequest& original = request.original();
+absl::Status Session::Forward(const channel::ToEngine& message) {
+  const v1::SessionRequest& original = message.request().original();
   if (original.has_hello()) return Invalid("a session has only one hello");
   if (original.body_case() == v1::SessionRequest::BODY_NOT_SET)
     return Fail(ErrorKind::kUnsupported, "the request is of no known kind");
@@ -84,12 +82,13 @@ absl::Status Session::Forward(channel::Request request) {
         fds, node_.tickets().Redeem(
                  token_, borrow.has_vmm() ? borrow.vmm().ticket() : borrow.memfd().ticket()));
   }
-  domain_.load()->Send(id_, std::move(request), std::move(fds));
+  domain_.load()->Send(message, std::move(fds));
   return absl::OkStatus();
 }
 
-void Session::CompileAndForward(channel::Request request) {
+void Session::CompileAndForward(channel::ToEngine& message) {
   if (done_) return;
+  channel::Request& request = *message.mutable_request();
   Domain& domain = *domain_;
   const absl::Status compiled = domain.programs().Compile(request);
   const bool command = request.original().has_command();
@@ -98,7 +97,7 @@ void Session::CompileAndForward(channel::Request request) {
     request.clear_graph();
     *request.mutable_refusal() = ToProto(compiled);
   }
-  domain.Send(id_, std::move(request));
+  domain.Send(message);
   if (command) stream_->ReadNext();
 }
 

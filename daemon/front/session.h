@@ -32,7 +32,8 @@ class Session final : public Domain::Client, public std::enable_shared_from_this
   Session(Node& node, uid_t uid, std::shared_ptr<SessionStream> stream);
   ~Session() override;
 
-  void OnRequest(v1::SessionRequest request);
+  // The request has been read straight into the message that takes it to the engine.
+  void OnRequest(const std::shared_ptr<channel::ToEngine>& message);
   // It has gone, or has had all its answers and will ask no more. On any thread.
   void OnClientDone();
 
@@ -42,8 +43,8 @@ class Session final : public Domain::Client, public std::enable_shared_from_this
 
  private:
   absl::Status Greet(const v1::SessionRequest& request);
-  absl::Status Forward(channel::Request request);
-  void CompileAndForward(channel::Request request);
+  absl::Status Forward(const channel::ToEngine& message);
+  void CompileAndForward(channel::ToEngine& message);
   void Refuse(uint64_t tag, const absl::Status& error);
 
   Node& node_;

@@ -10,6 +10,7 @@
 #include "daemon/ir/limits.h"
 #include "grpcpp/passive_listener.h"
 #include "grpcpp/server_builder.h"
+#include "proto/arena.h"
 #include "spdlog/spdlog.h"
 #include "stfd/v1/service.grpc.pb.h"
 
@@ -62,17 +63,19 @@ class GrpcStream final : public grpc::ServerBidiReactor<v1::SessionRequest, v1::
 
  private:
   void OnReadDone(bool ok) override {
+    const std::shared_ptr<channel::ToEngine> message = std::move(incoming_);
+    const v1::SessionRequest& request = message->request().original();
     // gRPC reports a request that does not parse as if the client had half-closed.
-    if (!ok && (request_.tag() != 0 || request_.body_case() != v1::SessionRequest::BODY_NOT_SET)) {
+    if (!ok && (request.tag() != 0 || request.body_case() != v1::SessionRequest::BODY_NOT_SET)) {
       return session_->OnEnded(Invalid("a request does not parse; are all its strings UTF-8?"));
     }
     if (!ok) return Change([&] { half_closed_ = true; });
     {
       const std::scoped_lock lock(mutex_);
       ++unanswered_;
-      weight_ += WeightOf(request_);
+      weight_ += WeightOf(request);
     }
-    session_->OnRequest(std::exchange(request_, {}));
+    session_->OnRequest(message);
   }
 
   void OnWriteDone(bool /*ok*/) override {
@@ -121,7 +124,10 @@ class GrpcStream final : public grpc::ServerBidiReactor<v1::SessionRequest, v1::
       } else if (may_read_ && !final_status_ && unanswered_ < limits::kRequestsInFlight &&
                  weight_ < kMaxWeight) {
         may_read_ = false;
-        unlocked([this] { StartRead(&request_); });
+        unlocked([this] {
+          incoming_ = NewOnArena<channel::ToEngine>();
+          StartRead(incoming_->mutable_request()->mutable_original());
+        });
       } else if (half_closed_ && unanswered_ == 0) {
         half_closed_ = false;
         unlocked([&] { session->OnClientDone(); });
@@ -133,7 +139,7 @@ class GrpcStream final : public grpc::ServerBidiReactor<v1::SessionRequest, v1::
     lock.unlock();
   }
 
-  v1::SessionRequest request_;
+  std::shared_ptr<channel::ToEngine> incoming_;
   std::mutex mutex_;
   std::shared_ptr<Session> session_;
   std::deque<v1::SessionResponse> outbox_;

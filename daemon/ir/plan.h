@@ -19,7 +19,6 @@ enum class Form : uint8_t {
   kCopyDeviceToDevice,
   kCopyDeviceToHost,
   kCopyHostToDevice,
-  kCopyHostToHost,
 };
 
 // All about a Plan that a patch cannot change. Plans with equal keys can share an executable.

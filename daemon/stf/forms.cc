@@ -68,7 +68,8 @@ class FormChooser {
     if (second.memory == MemoryKind::kDevice) {
       return first_on_device ? Form::kCopyDeviceToDevice : Form::kCopyHostToDevice;
     }
-    return first_on_device ? Form::kCopyDeviceToHost : Form::kCopyHostToHost;
+    // Within the host a kernel copies, because the driver would block whoever launches it.
+    return first_on_device ? Form::kCopyDeviceToHost : form;
   }
 
   absl::StatusOr<Form> ClassifyElementwise(const Task& task, const Operation& operation) const {
@@ -105,8 +106,8 @@ class FormChooser {
         problem =
             " is not contiguous, and a kernel gets only its address; mark it as strided if the "
             "kernel applies the strides";
-      } else if (form < Form::kCopyDeviceToDevice && !traits.empty &&
-                 frame_.views[slot.at].memory == MemoryKind::kHostOnly) {
+      } else if ((operation.kind != OpKind::kCopy || form == Form::kIndexedKernel) &&
+                 !traits.empty && frame_.views[slot.at].memory == MemoryKind::kHostOnly) {
         problem =
             " is accessible only to the host, but the task runs on the device; copy it there, or "
             "declare it accessible to both";

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <ranges>
 
 namespace stfd {
 namespace {
@@ -62,11 +63,11 @@ bool Footprint::ConflictsWith(const Footprint& other) const {
 
 void Backing::FindHazards(const Footprint::Part& part, std::vector<Command*>& hazards) const {
   if (!part.written && writers_ == 0) return;
-  for (auto use = uses_.rbegin(); use != uses_.rend(); ++use) {
-    if (!Conflict(part, *use->part)) continue;
-    hazards.push_back(use->command);
+  for (const Use& use : std::views::reverse(uses_)) {
+    if (!Conflict(part, *use.part)) continue;
+    hazards.push_back(use.command);
     // An earlier launch with the same bindings already waits for all that came before it.
-    if (use->part == &part) return;
+    if (use.part == &part) return;
   }
 }
 

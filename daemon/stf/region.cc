@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <functional>
 #include <numeric>
+#include <ranges>
 #include <span>
 
 #include "absl/container/inlined_vector.h"
@@ -27,10 +28,10 @@ class SumSearch {
     }
     int64_t max_sum = 0;
     int64_t divisor = 0;
-    for (auto term = terms_.rbegin(); term != terms_.rend(); ++term) {
-      term->max_sum_after = max_sum;
-      max_sum += term->stride * term->max_index;
-      term->divisor = divisor = std::gcd(divisor, term->stride);
+    for (Term& term : std::views::reverse(terms_)) {
+      term.max_sum_after = max_sum;
+      max_sum += term.stride * term.max_index;
+      term.divisor = divisor = std::gcd(divisor, term.stride);
     }
   }
 

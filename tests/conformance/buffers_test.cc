@@ -33,6 +33,7 @@ TEST_P(Conformance, NewBuffersAreZeroAlsoWhereOthersHaveBeen) {
 
 TEST_P(Conformance, SmallBuffersDoNotShareBytes) {
   std::vector<Array<int32_t>> arrays;
+  arrays.reserve(40);
   for (int i = 0; i < 40; ++i) arrays.push_back(client().array(Ints(50 + i, i)));
   for (int i = 0; i < 40; ++i) EXPECT_EQ(arrays[i].to_vector(), Ints(50 + i, i));
 }

@@ -165,6 +165,7 @@ class Trial {
       const auto [rows, columns] = bindings.windows[i].shape;
       data.push_back(graph.data<uint32_t>(std::string(kDataSlots[i]), {rows, columns}));
     }
+    scalars.reserve(std::size(kScalarSlots));
     for (const std::string_view name : kScalarSlots)
       scalars.push_back(graph.param<uint32_t>(std::string(name)));
     for (const model::Task& task : tasks) {

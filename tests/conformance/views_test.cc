@@ -123,7 +123,7 @@ TEST_P(Conformance, AMapReachesEveryElementOfALargeArray) {
 TEST_P(Conformance, ParallelForVisitsOnlyItsBox) {
   const auto x = client().array(Iota(12), Extents{4, 3});
   const auto y = client().zeros<int32_t>({3, 4});
-  const auto stencil = [&](Range rows, Range columns) {
+  const auto stencil = [&](const Range& rows, const Range& columns) {
     Graph graph;
     graph.parallel_for({rows, columns}, "y(i, j) += x(i, j - 1) + x(i, j + 1) + 100 * x.extent(1);",
                        {{"x", read(x.transposed())}, {"y", rw(y)}});

@@ -26,7 +26,8 @@ int main() {
   const auto stall = [](void*) { std::this_thread::sleep_for(std::chrono::minutes(2)); };
   if (cudaLaunchHostFunc(stream, stall, nullptr) != cudaSuccess) return EXIT_FAILURE;
   const stfd::Future launch = fill.launch({}, {.stream = stream});
-  std::cout << (launch.wait_for(std::chrono::milliseconds(30)) ? "ran" : "held") << std::endl;
+  std::cout << (launch.wait_for(std::chrono::milliseconds(30)) ? "ran" : "held") << '\n'
+            << std::flush;
   std::cin.get();
   std::_Exit(EXIT_SUCCESS);  // The destructors would wait for the launch.
 }

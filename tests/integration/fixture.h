@@ -38,12 +38,12 @@ struct HostDaemon : support::PrivateDaemon {
 // For tests that only need a session. They share a daemon, so that a source compiles once.
 class SessionTest : public testing::Test {
  protected:
-  static void SetUpTestSuite() { daemon_ = std::make_unique<HostDaemon>(); }
-  static void TearDownTestSuite() { daemon_.reset(); }
-  void TearDown() override { EXPECT_EQ(daemon_->engine().restarts(), 0U); }
+  static void SetUpTestSuite() { shared_daemon = std::make_unique<HostDaemon>(); }
+  static void TearDownTestSuite() { shared_daemon.reset(); }
+  void TearDown() override { EXPECT_EQ(shared_daemon->engine().restarts(), 0U); }
 
-  static inline std::unique_ptr<HostDaemon> daemon_;
-  const Endpoint endpoint_ = daemon_->endpoint();
+  static inline std::unique_ptr<HostDaemon> shared_daemon;
+  const Endpoint endpoint_ = shared_daemon->endpoint();
   RawSession session_{endpoint_};
 };
 

@@ -123,7 +123,7 @@ TEST_F(ProtocolTest, ASealedMemfdIsUsedInPlace) {
   EXPECT_THAT(Borrow(Deposit(file.Duplicate()), both + "size_bytes: 9"),
               IsRefused(ERROR_CODE_INVALID_ARGUMENT));
   ASSERT_THAT(session_.Run(Substitute("release { id: $0 }", buffer)), IsDone());
-  EXPECT_EQ(daemon_->engine().borrowed_mappings(), 0U);
+  EXPECT_EQ(shared_daemon->engine().borrowed_mappings(), 0U);
 }
 
 TEST_F(ProtocolTest, AMemfdThatCouldShrinkIsRefused) {

@@ -223,7 +223,7 @@ TEST_F(RingTest, ACorruptRingEndsOnlyItsSession) {
     EXPECT_FALSE(broken.Finish());
     EXPECT_EQ(ring_.Await(ring_.Launch(counter_.graph, 1)), 0);
   }
-  EXPECT_TRUE(Eventually([&] { return daemon_->engine().clients() == 1; }));
+  EXPECT_TRUE(Eventually([&] { return shared_daemon->engine().clients() == 1; }));
 }
 
 }  // namespace

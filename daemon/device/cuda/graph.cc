@@ -1,5 +1,7 @@
 #include "daemon/device/cuda/graph.h"
 
+#include <ranges>
+
 #include "daemon/base/errors.h"
 #include "daemon/device/cuda/node_params.h"
 
@@ -17,8 +19,8 @@ absl::StatusOr<std::unique_ptr<Executable>> CudaExecutable::Create(Context conte
     after.clear();
     const std::span<const uint16_t> predecessors = topology.Predecessors(index);
     // Oldest first, as a graph that is written by hand would list them.
-    for (auto from = predecessors.rbegin(); from != predecessors.rend(); ++from) {
-      after.push_back(result->nodes_[*from]);
+    for (const uint16_t from : std::views::reverse(predecessors)) {
+      after.push_back(result->nodes_[from]);
     }
     RETURN_IF_ERROR(std::visit(
         [&](const auto& node) { return result->Add(result->nodes_[index], after, node); },

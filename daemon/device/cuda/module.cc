@@ -27,7 +27,7 @@ class JitLog {
                      ". This daemon takes machine code for sm_", context.ComputeCapability(),
                      ", and PTX for that or older from CUDA ", version / 1000, ".",
                      version % 1000 / 10, " or older"),
-        text_.c_str());
+        text_.substr(0, text_.find('\0')));
   }
 
  private:

@@ -20,6 +20,8 @@
 //
 // To launch: copy a record to `records[tail % size]`, store the new `tail`, and then, if
 // `engine_sleeping` is set, write 1 to the doorbell (an eventfd).
+// A record must be there before any command with a higher number is sent over gRPC. One that skips
+// a number waits for gRPC to bring that number.
 // To wait: poll Completion::sequence. To sleep: add 1 to `sleepers`, read `completions`, look at
 // the completion again, FUTEX_WAIT on `completions`, and take 1 from `sleepers`.
 // A store and the load after it are sequentially consistent in both. All is little-endian.
