@@ -1,6 +1,7 @@
 // One program plays all parts: the front, and the engine, probe and compiler that the front starts.
 #include <sys/prctl.h>
 
+#include <charconv>
 #include <cstdlib>
 #include <map>
 #include <optional>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "daemon/base/subprocess.h"
 #include "daemon/base/version.h"
@@ -46,19 +48,40 @@ std::optional<int> RunChild(const std::vector<std::string>& words) {
                                                        posix::UniqueFd(Channel::kEngineFd));
 }
 
-void AddDuration(CLI::App& app, const std::string& name, Duration& value, const std::string& help) {
-  const std::map<std::string, double> seconds = {
-      {"us", 1e-6}, {"ms", 1e-3}, {"s", 1}, {"min", 60}, {"h", 3600}};
-  constexpr double kCentury = 3e9;
-  app.add_option_function<double>(
-         name,
-         [&value](double given) {
-           value = std::chrono::duration_cast<Duration>(std::chrono::duration<double>(given));
-         },
-         help)
-      ->transform(CLI::AsNumberWithUnit(seconds).description(""))
-      ->check(CLI::Range(0.0, kCentury).description(""))
-      ->type_name("TIME");
+using Units = std::map<std::string, double>;
+
+// A number with a unit, such as "1.5 GiB". CLI11's own takes no fractions, or rounds to six digits.
+double ParseQuantity(const std::string& flag, const std::string& text, const Units& units,
+                     const char* example) {
+  constexpr double kLargest = 1e18;
+  double number = 0;
+  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const auto unit = units.find(absl::AsciiStrToLower(absl::StripAsciiWhitespace(rest)));
+  if (error != std::errc() || unit == units.end() ||
+      !(number >= 0 && number * unit->second <= kLargest)) {
+    throw CLI::ValidationError(flag, "cannot read \"" + text + "\"; write it like " + example);
+  }
+  return number * unit->second;
+}
+
+void AddDuration(CLI::App& app, const std::string& flag, Duration& value, const std::string& help) {
+  static const Units kNanoseconds = {{"us", 1e3}, {"ms", 1e6},   {"s", 1e9},
+                                     {"", 1e9},   {"min", 60e9}, {"h", 3600e9}};
+  const auto set = [&value, flag](const std::string& text) {
+    value = Duration(static_cast<int64_t>(ParseQuantity(flag, text, kNanoseconds, "2ms or 1.5h")));
+  };
+  app.add_option_function<std::string>(flag, set, help)->type_name("TIME");
+}
+
+void AddSize(CLI::App& app, const std::string& flag, uint64_t& value, const std::string& help) {
+  static const Units kBytes = {{"", 1},         {"b", 1},       {"kb", 1e3},     {"mb", 1e6},
+                               {"gb", 1e9},     {"tb", 1e12},   {"k", 0x1p10},   {"m", 0x1p20},
+                               {"g", 0x1p30},   {"t", 0x1p40},  {"kib", 0x1p10}, {"mib", 0x1p20},
+                               {"gib", 0x1p30}, {"tib", 0x1p40}};
+  const auto set = [&value, flag](const std::string& text) {
+    value = static_cast<uint64_t>(ParseQuantity(flag, text, kBytes, "512MiB or 2GB"));
+  };
+  app.add_option_function<std::string>(flag, set, help)->type_name("SIZE");
 }
 
 void AddFlags(CLI::App& app, Options& options) {
@@ -85,10 +108,8 @@ void AddFlags(CLI::App& app, Options& options) {
          },
          "auto, the default, takes the GPU if there is one")
       ->check(CLI::IsMember({"auto", "cuda", "host"}));
-  app.add_option("--cache-size", options.cache_bytes,
-                 "Budget of the graph cache; 0 turns it off (default 512MiB)")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
-      ->type_name("SIZE");
+  AddSize(app, "--cache-size", options.cache_bytes,
+          "Budget of the graph cache; 0 turns it off (default 512MiB)");
   static const std::map<std::string, CachePolicy> kPolicies = {{"auto", CachePolicy::kAuto},
                                                                {"always", CachePolicy::kAlways},
                                                                {"never", CachePolicy::kNever},

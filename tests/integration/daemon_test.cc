@@ -58,6 +58,17 @@ TEST(Daemon, NamesABadFlagAndExits) {
   }
 }
 
+TEST(Daemon, ReadsSizesAsPeopleTypeThem) {
+  for (const auto& [text, bytes] :
+       std::vector<std::pair<std::string, uint64_t>>{{"512MiB", 512 << 20},
+                                                     {"1.5 GiB", 3 << 29},
+                                                     {"2GB", 2'000'000'000},
+                                                     {"12345679", 12'345'679}}) {
+    const HostDaemon daemon(std::vector<std::string>{"--cache-size", text});
+    EXPECT_EQ(daemon.endpoint().CacheStats().devices(0).budget_bytes(), bytes) << text;
+  }
+}
+
 TEST(Daemon, SaysNothingOfClientsThatComeAndGo) {
   support::PrivateDaemon daemon({"--backend", "host"}, {.capture_errors = true});
   for (int i = 0; i < 3; ++i) RawSession({daemon.socket()}).Call("open_ring { layout_version: 1 }");
