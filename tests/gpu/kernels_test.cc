@@ -83,13 +83,17 @@ class Describer {
         kernel_(LoadKernel(client, "describe")),
         seen_(client.zeros<int32_t>({5})) {}
 
-  // Grid and block as the digits z, y and x; shared bytes; blocks of a cluster; cooperative.
+  // Grid and block as the digits z, y and x; shared bytes; blocks of a cluster; and, of a
+  // cooperative launch, whether its grid can synchronise. A plain launch is not asked that, because
+  // the driver leaves it the answer of an earlier cooperative launch on its stream.
   Ints Run(const KernelConfig& config, CachePolicy policy = CachePolicy::kDefault) {
     seen_.write(Ints(5, -1));
     Graph graph;
     graph.kernel(kernel_, config, {write(seen_)});
     client_.submit(graph, {.cache = policy}).wait();
-    return seen_.to_vector();
+    Ints seen = seen_.to_vector();
+    if (!config.cooperative) seen.pop_back();
+    return seen;
   }
 
  private:
@@ -102,9 +106,9 @@ TEST_F(Gpu, AKernelSeesItsGridAndSharedMemoryEveryTime) {
   Describer describer(client());
   for (const CachePolicy policy : kBothPaths) {
     EXPECT_EQ(describer.Run({.grid = {2, 3, 4}, .block = {5, 6, 7}}, policy),
-              (Ints{432, 765, 0, 1, 0}));
+              (Ints{432, 765, 0, 1}));
     for (const int bytes : {1024, 64 << 10, 0, 1024}) {  // More than 48 KiB needs opting in.
-      EXPECT_EQ(describer.Run({.shared_bytes = bytes}, policy), (Ints{111, 111, bytes, 1, 0}));
+      EXPECT_EQ(describer.Run({.shared_bytes = bytes}, policy), (Ints{111, 111, bytes, 1}));
     }
   }
 }
@@ -115,13 +119,12 @@ TEST_F(Gpu, AKernelSeesItsClusterSizeEveryTime) {
   for (const CachePolicy policy : kBothPaths) {
     for (const uint32_t blocks : {1, 2, 4, 1, 2}) {
       EXPECT_EQ(describer.Run({.grid = 4, .cluster = {blocks}}, policy),
-                (Ints{114, 111, 0, static_cast<int32_t>(blocks), 0}));
+                (Ints{114, 111, 0, static_cast<int32_t>(blocks)}));
     }
     // Patches a node that has a cluster.
-    EXPECT_EQ(describer.Run({.grid = 8, .cluster = {2}}, policy), (Ints{118, 111, 0, 2, 0}));
-    EXPECT_EQ(describer.Run({.grid = {2, 2}, .cluster = {2, 2}}, policy),
-              (Ints{122, 111, 0, 4, 0}));
-    EXPECT_EQ(describer.Run({.grid = 4}, policy), (Ints{114, 111, 0, 1, 0}));
+    EXPECT_EQ(describer.Run({.grid = 8, .cluster = {2}}, policy), (Ints{118, 111, 0, 2}));
+    EXPECT_EQ(describer.Run({.grid = {2, 2}, .cluster = {2, 2}}, policy), (Ints{122, 111, 0, 4}));
+    EXPECT_EQ(describer.Run({.grid = 4}, policy), (Ints{114, 111, 0, 1}));
   }
   EXPECT_TRUE(Refused({.task = 0, .text = "multiple"},
                       [&] { describer.Run({.grid = 3, .cluster = {2}}); }));
@@ -129,8 +132,7 @@ TEST_F(Gpu, AKernelSeesItsClusterSizeEveryTime) {
                       [&] { describer.Run({.grid = 128, .cluster = {128}}); }));
 }
 
-// A kernel that follows a cooperative one may still be told that its grid is valid, so a plain
-// launch shows itself by a grid that no cooperative launch could have.
+// A plain launch shows itself by a grid that no cooperative launch could have.
 TEST_F(Gpu, AKernelIsCooperativeOnlyWhenAskedToBe) {
   Describer describer(client());
   for (const CachePolicy policy : kBothPaths) {
@@ -161,8 +163,8 @@ TEST_F(Gpu, ALaunchThatTheGpuCannotRunIsRefused) {
   for (const auto& [config, refusal] : cases) {
     EXPECT_TRUE(Refused(refusal, [&] { describer.Run(config); }));
   }
-  EXPECT_EQ(describer.Run({.grid = 0}), Ints(5, -1));
-  EXPECT_EQ(describer.Run({}), (Ints{111, 111, 0, 1, 0}));
+  EXPECT_EQ(describer.Run({.grid = 0}), Ints(4, -1));
+  EXPECT_EQ(describer.Run({}), (Ints{111, 111, 0, 1}));
 }
 
 TEST_F(Gpu, TheBlocksOfACooperativeKernelSynchronise) {
