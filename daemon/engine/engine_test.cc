@@ -110,6 +110,24 @@ TEST(Engine, AnEvictedExecutableCountsUntilItIsDestroyed) {
   EXPECT_EQ(TheWatch().freezing_calls_beside_kernels, 0);
 }
 
+TEST(Engine, ALaunchThatNeedNotBeCachedDoesNotWaitForRoomBehindALongOne) {
+  FakeFront front(2 * kRoomForOneSmallGraph - (100 << 10));
+  const User slow(front, "gated");
+  const User user(front, "step");
+  const uint64_t other_graph = front.Prepare(user.client, "step", 2);
+  user.Run(0, 1);
+  TheWatch().gate_open = true;
+  slow.Run(0, 1);
+  front.Await(front.Launch(user.client, other_graph, user.buffer, 1, 1));  // Seen, not admitted.
+
+  // Right behind it, before it counts as long.
+  TheWatch().gate_open = false;
+  const uint64_t long_launch = slow.Launch(0, 1);
+  const uint64_t launch = front.Launch(user.client, other_graph, user.buffer, 1, 1);
+  EXPECT_EQ(front.Await(launch).done().report().outcome(), v1::CACHE_OUTCOME_BYPASSED);
+  EXPECT_FALSE(front.Answered(long_launch));
+}
+
 TEST(Engine, AClientThatLeavesMidLaunchKeepsItsMemoryUntilTheLaunchEnds) {
   FakeFront front(kAmple);
   const User user(front, "gated");

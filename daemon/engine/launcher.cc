@@ -208,6 +208,16 @@ bool Launcher::Poll(absl::FunctionRef<void(Command&)> ended) {
   for (size_t i = 0; i < ended_.size(); ++i) ended(*ended_[i]);  // NOLINT(modernize-loop-convert)
   ended_.clear();
 
+  // A long launch has begun since they chose to wait. Those that need not be cached go without.
+  if (!waiting_for_room_.empty() && Maintenance::Stalled(Clock::now(), BusySince())) {
+    const auto insists = [](const Command* command) {
+      return command->policy != CachePolicy::kAuto;
+    };
+    const auto others = std::ranges::stable_partition(waiting_for_room_, insists);
+    ready_.insert(ready_.begin(), others.begin(), others.end());
+    waiting_for_room_.erase(others.begin(), others.end());
+  }
+
   const bool resumed = std::exchange(was_held_, maintenance_.HoldsLaunches()) && !was_held_;
   if (any_ended || resumed) {
     for (Lane* lane : busy_) Extend(*lane);

@@ -156,8 +156,11 @@ bool OvertakesACopy(Client& client, const AnyView& from, const AnyView& to, cons
   const bool overtook = next.wait_for(time);
   rendezvous.Open();
   held.wait();
-  next.wait();
-  EXPECT_TRUE(rendezvous.Met(0));
+  const Report report = next.wait();
+  EXPECT_TRUE(rendezvous.Met(0)) << "the later launch was " << report.cache << ", queued for "
+                                 << report.queued.count() << " ns, built for "
+                                 << report.building.count() << " and ran for "
+                                 << report.running.count();
   return overtook;
 }
 

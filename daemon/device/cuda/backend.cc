@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <vector>
 
 #include "absl/strings/escaping.h"
 #include "daemon/base/errors.h"
@@ -25,11 +26,12 @@ struct alignas(64) ProgressWord {
 class CudaDevice final : public Device {
  public:
   CudaDevice(Context context, DeviceInfo info, std::unique_ptr<Transfers> transfers,
-             ProgressWord* progress)
+             ProgressWord* progress, std::vector<std::unique_ptr<Queue>> queues)
       : context_(context),
         info_(std::move(info)),
         transfers_(std::move(transfers)),
-        progress_(progress) {}
+        progress_(progress),
+        queues_(std::move(queues)) {}
   ~CudaDevice() override {
     context_.MakeCurrent();
     Api().cuMemFreeHost(progress_);
@@ -78,9 +80,9 @@ class CudaDevice final : public Device {
 
   absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(
       std::function<void()> /*progressed*/) override {
-    const size_t index = queues_++;
+    const size_t index = queues_taken_++;
     if (index >= kMaxQueues) return LimitError("queues", index + 1, kMaxQueues);
-    return cuda::CreateQueue(context_, &progress_[index].value);
+    return std::move(queues_[index]);
   }
 
  private:
@@ -88,7 +90,8 @@ class CudaDevice final : public Device {
   const DeviceInfo info_;
   const std::unique_ptr<Transfers> transfers_;
   ProgressWord* const progress_;
-  std::atomic<size_t> queues_ = 0;
+  std::vector<std::unique_ptr<Queue>> queues_;
+  std::atomic<size_t> queues_taken_ = 0;
 };
 
 absl::StatusOr<DeviceInfo> Describe() {
@@ -117,8 +120,14 @@ absl::StatusOr<std::unique_ptr<Device>> Open() {
   void* progress = nullptr;
   RETURN_IF_ERROR(CU(cuMemHostAlloc, &progress, kProgressBytes, CU_MEMHOSTALLOC_DEVICEMAP));
   std::memset(progress, 0, kProgressBytes);
-  return std::make_unique<CudaDevice>(context, std::move(info), std::move(transfers),
-                                      static_cast<ProgressWord*>(progress));
+  auto* words = static_cast<ProgressWord*>(progress);
+  // Now, because creating a stream can wait for a running kernel.
+  std::vector<std::unique_ptr<Queue>> queues(Device::kMaxQueues);
+  for (size_t i = 0; i < queues.size(); ++i) {
+    ASSIGN_OR_RETURN(queues[i], CreateQueue(context, &words[i].value));
+  }
+  return std::make_unique<CudaDevice>(context, std::move(info), std::move(transfers), words,
+                                      std::move(queues));
 }
 
 }  // namespace
