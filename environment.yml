@@ -27,6 +27,7 @@ dependencies:
   - cuda-nvrtc-dev=13.0
   - cuda-cudart-dev=13.0
   - cuda-driver-dev=13.0
+  - cuda-nvtx-dev=13.0
   - cccl=3.2.0
   # Lint
   - clang=22.1.0

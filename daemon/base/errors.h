@@ -27,6 +27,8 @@ enum class ErrorKind : uint8_t {
   kEngineLost,
   kUnavailable,
   kInternal,
+  kOutOfBounds,
+  kFenceBroken,
 };
 
 // Optional facts beside the message.

@@ -12,8 +12,10 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "daemon/base/clock.h"
 #include "daemon/ir/node.h"
 
 namespace stfd {
@@ -66,8 +68,12 @@ class Queue {
   virtual ~Queue() = default;
 
   virtual absl::Status Launch(Executable& executable) = 0;
-  // Runs nodes without building a graph. May block while the queue is full.
-  virtual absl::Status Issue(const Topology& topology, std::span<const Node> nodes) = 0;
+  // Runs nodes without building a graph. None is a loop. May block while the queue is full.
+  virtual absl::Status Issue(const NodeGraph& graph) = 0;
+  // Blocks until all that was added has finished, or the device has faulted.
+  virtual absl::Status Wait() = 0;
+  // Waits, runs one node that is no loop, waits again, and says how long the node took.
+  virtual absl::StatusOr<Duration> Time(const Node& node) = 0;
 
   // A number, counting from 1, that Reached() passes when all that came before has finished.
   virtual absl::StatusOr<uint64_t> Mark() = 0;
@@ -93,8 +99,6 @@ class Device {
   virtual absl::StatusOr<std::unique_ptr<Memory>> ImportIpc(std::string_view handle) = 0;
   // Importing one allocation twice gives two addresses.
   virtual absl::StatusOr<std::unique_ptr<Memory>> ImportVmm(int fd, uint64_t size) = 0;
-  // Lets the device use host memory at the address that it has here.
-  virtual absl::StatusOr<std::unique_ptr<Memory>> Pin(std::span<std::byte> host) = 0;
 
   // These block until done, and wait for no queue.
   virtual absl::Status Read(uint64_t address, std::span<char> into) = 0;
@@ -108,18 +112,42 @@ class Device {
                                                        const std::string& image) = 0;
   virtual absl::Status CheckLaunch(const Kernel& kernel, const LaunchShape& shape) = 0;
 
-  virtual absl::StatusOr<std::unique_ptr<Executable>> Instantiate(const Topology& topology,
-                                                                  std::span<const Node> nodes) = 0;
-
+  // For this device's queues.
+  virtual absl::StatusOr<std::unique_ptr<Executable>> Instantiate(const NodeGraph& graph) = 0;
   // At most kMaxQueues. A back end that can, calls `progressed` whenever Reached() grows.
   virtual absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(std::function<void()> progressed) = 0;
+};
+
+// All the devices of an engine, and the host beside them. Thread-safe.
+class Machine {
+ public:
+  virtual ~Machine() = default;
+
+  // By Place: 1 to kMaxDevices of them, all of one compute capability.
+  virtual std::span<Device* const> devices() const = 0;
+  // Whether a CopyNode may lead from one of two different devices straight to the other.
+  virtual bool ArePeers(Place a, Place b) const = 0;
+  // Lets every device use host memory at the address that it has here.
+  virtual absl::StatusOr<std::unique_ptr<Memory>> Pin(std::span<std::byte> host) = 0;
+  // A shared object from the host compiler. Its kernels are the entries in daemon/ir/entries.h.
+  virtual absl::StatusOr<std::unique_ptr<Module>> LoadOnHost(const Digest& digest,
+                                                             const std::string& image) = 0;
+
+  Device& device(Place place) const { return *devices()[place]; }
+};
+
+// Which devices to use.
+struct Selection {
+  // Indices or UUIDs; empty for all. One that is named twice is opened as two devices.
+  std::vector<std::string> devices;
+  bool peer_copies = true;
 };
 
 // What main() names. Describe makes no context.
 struct Backend {
   std::string_view name;
-  absl::StatusOr<DeviceInfo> (*describe)();
-  absl::StatusOr<std::unique_ptr<Device>> (*open)();
+  absl::StatusOr<std::vector<DeviceInfo>> (*describe)(const Selection&);
+  absl::StatusOr<std::unique_ptr<Machine>> (*open)(const Selection&);
 };
 
 }  // namespace stfd

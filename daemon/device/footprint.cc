@@ -35,7 +35,8 @@ uint64_t EstimateFootprint(const Plan& plan) {
   constexpr uint64_t kMaxCrossingsPerBranch = 32;
 
   uint64_t bytes = kPerPlan + kPerArgumentByte * plan.argument_bytes;
-  for (const Topology& segment : plan.segments) {
+  for (const Plan::Segment& part : plan.segments) {
+    const Topology& segment = part.topology;
     const uint64_t branches = FindBranches(segment).count;
     const uint64_t crossings = segment.edges() - (segment.nodes() - branches);
     const uint64_t max_on_device = kMaxCrossingsPerBranch * (std::max<uint64_t>(branches, 2) - 2);

@@ -10,6 +10,7 @@ stfd_library(
     ],
     hdrs = [
         "bindings.h",
+        "entries.h",
         "limits.h",
         "node.h",
         "plan.h",

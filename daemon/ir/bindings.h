@@ -23,6 +23,12 @@ struct Binding {
   bool operator==(const Binding&) const = default;
 };
 
+struct FencePoint {
+  uint64_t fence = 0;
+  uint64_t value = 0;
+  bool signal = false;  // Or else a wait.
+};
+
 // Converts `value` to the type of a scalar or size slot. `words` has room for `slot.bytes`, and is
 // padded with zeros. Floating-point types round; the others refuse what they cannot hold.
 absl::Status ConvertScalar(const Scalar& value, const Slot& slot, std::span<uint64_t> words);

@@ -24,6 +24,15 @@ inline constexpr uint32_t kStructBytes = 4096;
 inline constexpr uint64_t kScalarBytes = 64 << 20;  // Of all scalar slots of a graph together.
 inline constexpr uint32_t kInlineTransfers = 256;   // Inputs and outputs of one launch.
 
+inline constexpr uint32_t kFencePoints = 64;  // Waits and signals of one command.
+inline constexpr uint32_t kLoops = 65'536;
+inline constexpr uint32_t kLoopDepth = 16;
+inline constexpr uint32_t kSectionDepth = 64;
+inline constexpr uint32_t kPieces = 4096;  // Of one split task.
+inline constexpr uint32_t kNodes = 4'000'000;  // Of a Plan, with its pieces and transfers.
+inline constexpr uint32_t kDrawnNodes = 20'000;
+inline constexpr uint64_t kTemporaryBytes = uint64_t{1} << 40;
+inline constexpr uint32_t kSharedBuffers = 65'536;  // Per user.
 inline constexpr uint64_t kCompileSeconds = 120;
 inline constexpr uint64_t kCompilerMemoryBytes = uint64_t{4} << 30;
 
@@ -36,6 +45,7 @@ inline constexpr uint32_t kRequestsInFlight = 256;
 inline constexpr uint32_t kTickets = 256;
 inline constexpr uint32_t kBuffers = 1'000'000;
 inline constexpr uint32_t kModules = 4096;
+inline constexpr uint32_t kFences = 4096;
 inline constexpr uint32_t kPreparedGraphs = 16'384;
 
 }  // namespace stfd::limits

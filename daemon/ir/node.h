@@ -10,19 +10,10 @@
 
 #include "absl/container/inlined_vector.h"
 #include "daemon/base/digest.h"
+#include "daemon/ir/types.h"
+#include "daemon/ir/view.h"
 
 namespace stfd {
-
-// The two entry points of a generated module. Both take one struct of 8-byte words:
-//
-//   flat     count; then per argument, its address or its value
-//   indexed  count; a parallel_for's begin[rank]; extent[rank]; then per argument, its value, or
-//   its
-//            address, a parallel_for's shape[its rank], and strides[its rank]
-//
-// A parallel_for has only the second.
-inline constexpr const char* kFlatEntry = "stfd_flat";
-inline constexpr const char* kIndexedEntry = "stfd_indexed";
 
 // A kernel of a loaded module. It lives as long as the module.
 struct Kernel {
@@ -35,6 +26,8 @@ struct Kernel {
   Digest id;  // Of the module's content and the name.
   std::vector<Parameter> parameters;
   void* handle = nullptr;  // The back end's.
+  // Where its nodes run. On kHost, `handle` is a `void (*)(const void* arguments)`.
+  Place place = 0;
 };
 
 struct LaunchShape {
@@ -61,11 +54,12 @@ struct KernelNode {
 struct Location {
   uint64_t address = 0;
   uint64_t allocation = 0;
-  bool on_host = false;  // A patch cannot change this.
+  Place place = 0;  // A patch cannot change this.
 
   bool operator==(const Location&) const = default;
 };
 
+// At most one end is on the host. Two devices must be peers.
 struct CopyNode {
   Location from;
   Location to;
@@ -83,7 +77,51 @@ struct FillNode {
   bool operator==(const FillNode&) const = default;
 };
 
-using Node = std::variant<KernelNode, CopyNode, FillNode>;
+// Copies elements by a kernel of the back end's own. Each end is in the memory of `device`, or in
+// pinned host memory. A patch can change all but the device.
+struct StridedCopyNode {
+  uint64_t from = 0;
+  uint64_t to = 0;
+  Extents shape{};         // No extent is 0. The last axis is best the densest.
+  Extents from_strides{};  // In elements.
+  Extents to_strides{};
+  uint8_t rank = 0;           // At least 1.
+  uint8_t element_bytes = 0;  // 1, 2, 4 or 8.
+  Place device = 0;
+
+  bool operator==(const StridedCopyNode&) const = default;
+};
+
+// Only joins its edges.
+struct EmptyNode {
+  bool operator==(const EmptyNode&) const = default;
+};
+
+// What a loop adds to whenever it ends. In pinned host memory, and zeroed before the launch.
+struct LoopTally {
+  uint64_t rounds = 0;
+  uint64_t reached_bound = 0;  // Set to 1 if it had a condition, and that still held.
+};
+
+// Runs the `body_nodes` nodes that follow it, which may be none, while rounds are left and the
+// condition holds. Edges join only nodes of one body, or of none. The whole body is on `device`.
+// A patch can change all but those two.
+struct LoopNode {
+  uint32_t body_nodes = 0;
+  Place device = 0;
+  uint8_t condition_bytes = 0;  // 1, 2, 4 or 8; or 0 for no condition.
+  uint64_t condition = 0;       // Holds if not zero. On the device, or in pinned host memory.
+  uint64_t max_rounds = 0;      // May be 0.
+  uint64_t counter = 0;         // Eight bytes on the device, for the back end to use.
+  uint64_t tally = 0;           // A LoopTally.
+  // A uint64_t in pinned host memory. Once it is not zero, the loop ends within 256 rounds, and an
+  // inner loop does not start.
+  uint64_t cancel = 0;
+
+  bool operator==(const LoopNode&) const = default;
+};
+
+using Node = std::variant<KernelNode, CopyNode, FillNode, StridedCopyNode, EmptyNode, LoopNode>;
 
 // The edges of one graph. Nodes are numbered from 0, each after its predecessors.
 class Topology {
@@ -104,6 +142,13 @@ class Topology {
  private:
   std::vector<uint32_t> starts_{0};
   std::vector<uint16_t> predecessors_;
+};
+
+// One graph, as a back end gets it. Its nodes may be on any devices, and on the host.
+struct NodeGraph {
+  const Topology& topology;
+  std::span<const Node> nodes;
+  std::span<const std::string> names = {};  // By node, for a profiler. Empty if none listens.
 };
 
 }  // namespace stfd

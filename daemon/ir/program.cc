@@ -14,9 +14,28 @@ std::string Program::DescribeSlot(uint32_t slot) const {
   return absl::StrCat("slot ", slot);
 }
 
-size_t LeadingParameter(const Operation& operation) {
+bool Operation::Reduces() const { return std::ranges::any_of(parameters, &Parameter::Reduces); }
+
+bool Operation::RunsOnHost() const { return std::ranges::any_of(places, &std::string::empty); }
+
+bool Operation::RunsOnDevice() const {
+  return places.empty() || !std::ranges::all_of(places, &std::string::empty);
+}
+
+size_t LeadingParameter(const Program& program, const Operation& operation) {
   const std::vector<Parameter>& parameters = operation.parameters;
-  return std::ranges::find_if(parameters, Writes, &Parameter::access) - parameters.begin();
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (Writes(parameters[i].access) && !parameters[i].Reduces()) return i;
+  }
+  size_t lead = parameters.size();
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (parameters[i].access != Access::kRead || parameters[i].Reduces()) continue;
+    if (lead == parameters.size() ||
+        program.ParameterSlot(operation, i).rank > program.ParameterSlot(operation, lead).rank) {
+      lead = i;
+    }
+  }
+  return lead;
 }
 
 std::string DescribeParameter(const Operation& operation, size_t index) {

@@ -33,12 +33,17 @@ enum class Formula : uint8_t {
   kCeilDivide,
   kMin,
   kMax,
+  kSame,
   kExtent,  // Its two sizes are the constants (data slot, axis).
   kStride,
 };
 
+// Where the bytes of a data slot come from. A token is a temporary of one byte that gets no room.
+enum class Storage : uint8_t { kBound, kTemporary, kToken };
+
 struct Slot {
   SlotKind kind = SlotKind::kData;
+  Storage storage = Storage::kBound;
   DataType type = DataType::kNone;  // kNone for a struct.
   Formula formula = Formula::kBound;
   Access use = Access::kNone;  // Of a data slot, by all tasks together.
@@ -50,12 +55,16 @@ struct Slot {
   uint32_t first_size = 0;
 };
 
-enum class OpKind : uint8_t { kMap, kParallelFor, kKernel, kCopy, kFill };
+enum class OpKind : uint8_t { kMap, kParallelFor, kKernel, kCopy, kFill, kRepeat, kWhile };
 
 struct Parameter {
   std::string name;
   Access access = Access::kNone;
   bool strided = false;
+  bool by_value = false;
+  Reduction reduction = Reduction::kNone;  // It accumulates if `access` also reads.
+
+  bool Reduces() const { return reduction != Reduction::kNone; }
 };
 
 struct Operation {
@@ -67,18 +76,39 @@ struct Operation {
   uint32_t first_task = kUnused;  // Its arguments give the parameters their types.
   std::vector<Parameter> parameters;
   std::string source;
-  // A kernel's grid, block and shared bytes; or a box as (begin, end) pairs.
+  // A kernel's grid, block and shared bytes; a box as (begin, end) pairs; or a loop's rounds.
   std::vector<Size> sizes;
 
   Digest module;
   std::string kernel;
   std::array<uint32_t, 3> cluster{};  // Zeros for none.
   bool cooperative = false;
+
+  std::vector<std::string> places;  // UUIDs, or empty strings for the host.
+  bool cyclic = false;
+  bool check_bounds = false;
+
+  bool IsLoop() const { return kind == OpKind::kRepeat || kind == OpKind::kWhile; }
+  bool HasSource() const { return kind == OpKind::kMap || kind == OpKind::kParallelFor; }
+  bool IsSplit() const { return places.size() > 1; }
+  bool Reduces() const;
+  bool RunsOnHost() const;
+  bool RunsOnDevice() const;
+  // Whether its kernel reports indices that it may not use.
+  bool ChecksIndices() const { return kind == OpKind::kParallelFor && (check_bounds || IsSplit()); }
+};
+
+struct TokenUse {
+  uint32_t slot = 0;
+  Access access = Access::kNone;
 };
 
 struct Task {
   uint32_t operation = 0;
   uint32_t first_argument = 0;  // Into Program::arguments.
+  uint32_t body = 0;            // How many of the following tasks a loop runs.
+  uint32_t first_token = 0;     // Into Program::tokens.
+  uint32_t tokens = 0;
 };
 
 struct Program {
@@ -87,7 +117,13 @@ struct Program {
   std::vector<Operation> operations;
   std::vector<Task> tasks;
   std::vector<uint32_t> arguments;  // Slot indices.
+  std::vector<TokenUse> tokens;
+  std::vector<uint32_t> loops;  // Task indices.
   absl::flat_hash_map<std::string, uint32_t> slot_by_name;
+  uint64_t device_quota_bytes = 0;  // 0 for the daemon's.
+  // Whether each task can be one node on the memory that is bound: it has no temporary, token,
+  // reduction, place, loop or check.
+  bool plain = true;
 
   std::vector<uint32_t> data_slots;    // Slot indices, by Slot::at.
   std::vector<uint32_t> size_slots;    // Slot indices, by Slot::at.
@@ -96,6 +132,10 @@ struct Program {
   std::span<const uint32_t> ArgumentsOf(const Task& task) const {
     return {arguments.data() + task.first_argument, operations[task.operation].parameters.size()};
   }
+  std::span<const TokenUse> TokensOf(const Task& task) const {
+    return {tokens.data() + task.first_token, task.tokens};
+  }
+  const Operation& OperationOf(uint32_t task) const { return operations[tasks[task].operation]; }
   // What the first task of the operation passes. Other tasks pass the same kind, type and rank.
   const Slot& ParameterSlot(const Operation& operation, size_t index) const {
     return slots[arguments[tasks[operation.first_task].first_argument + index]];
@@ -108,8 +148,9 @@ struct Program {
   std::string DescribeSlot(uint32_t slot) const;
 };
 
-// The first written parameter, whose shape is that of a map, copy or fill; or one past the last.
-size_t LeadingParameter(const Operation& operation);
+// The parameter whose shape is that of a map, copy or fill: the first that is written, or else the
+// first of the highest rank. One past the last if it has no array that is not reduced.
+size_t LeadingParameter(const Program& program, const Operation& operation);
 
 // For messages: `argument "x"`, or `argument 2` if it has no name.
 std::string DescribeParameter(const Operation& operation, size_t index);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "daemon/base/clock.h"
 
@@ -24,6 +25,13 @@ enum class CacheReason : uint8_t {
 };
 inline constexpr int kCacheReasons = static_cast<int>(CacheReason::kNotAdmitted) + 1;
 
+struct LoopReport {
+  uint32_t task = 0;
+  uint64_t rounds = 0;
+  bool reached_bound = false;
+  bool driven = false;
+};
+
 struct Report {
   CacheOutcome outcome = CacheOutcome::kNone;
   CacheReason reason = CacheReason::kNone;
@@ -33,6 +41,11 @@ struct Report {
   Duration queued{};
   Duration building{};
   Duration running{};
+  uint32_t transfers = 0;
+  uint32_t device_mask = 0;
+  uint64_t transferred_bytes = 0;
+  uint64_t arena_bytes = 0;
+  std::vector<LoopReport> loops;
 
   // For statistics only.
   uint32_t evictions = 0;

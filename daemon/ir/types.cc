@@ -37,6 +37,15 @@ constexpr std::array kTypes = {
 
 const TypeInfo& InfoOf(DataType type) { return kTypes[static_cast<size_t>(type)]; }
 
+std::string_view NameOf(Reduction reduction) {
+  constexpr std::array kNames = {"none", "sum", "product", "min", "max", "and", "or", "xor"};
+  return kNames[static_cast<size_t>(reduction)];
+}
+
+std::string DescribePlace(Place place) {
+  return place == kHost ? "the host" : "device " + std::to_string(place);
+}
+
 DataType DataTypeFrom(int number) {
   return number > 0 && static_cast<size_t>(number) < kTypes.size() ? static_cast<DataType>(number)
                                                                    : DataType::kNone;

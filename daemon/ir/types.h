@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace stfd {
@@ -37,8 +38,12 @@ const TypeInfo& InfoOf(DataType type);
 // kNone if `number` names no type.
 DataType DataTypeFrom(int number);
 
-// Numbered as stfd.v1.AccessMode, and usable as bits.
+// Numbered as stfd.v1.AccessMode, and usable as bits. To hazards, a reduction is a write.
 enum class Access : uint8_t { kNone, kRead, kWrite, kReadWrite };
+
+constexpr bool Reads(Access access) {
+  return access == Access::kRead || access == Access::kReadWrite;
+}
 
 constexpr bool Writes(Access access) { return access >= Access::kWrite; }
 constexpr Access operator|(Access a, Access b) {
@@ -46,6 +51,25 @@ constexpr Access operator|(Access a, Access b) {
 }
 
 // Where bytes live, and who may address them.
-enum class MemoryKind : uint8_t { kDevice, kHostOnly, kHostMapped };
+enum class MemoryKind : uint8_t {
+  kDevice,
+  kHostOnly,
+  kHostMapped,
+  kTemporary,  // Nowhere until a Plan gives it room.
+};
+
+// Numbered as stfd.v1.Reduction.
+enum class Reduction : uint8_t { kNone, kSum, kProduct, kMin, kMax, kAnd, kOr, kXor };
+
+std::string_view NameOf(Reduction reduction);
+
+// A device by its index, or the host.
+using Place = uint8_t;
+inline constexpr Place kMaxDevices = 16;
+inline constexpr Place kHost = kMaxDevices;
+inline constexpr Place kPlaces = kHost + 1;
+
+// For messages: "device 1" or "the host".
+std::string DescribePlace(Place place);
 
 }  // namespace stfd

@@ -53,8 +53,9 @@ struct View {
   uint64_t identity = 0;
   // Differs between allocations that get the same address one after the other.
   uint64_t allocation = 0;
-  Backing* backing = nullptr;  // Valid while the buffer is. Null for an empty view.
+  Backing* backing = nullptr;  // Valid while the buffer is. Null if empty or temporary.
   MemoryKind memory = MemoryKind::kDevice;
+  Place home = 0;
   Geometry geometry;
 
   bool operator==(const View&) const = default;

@@ -87,8 +87,20 @@ struct Outcome {
   uint64_t running_ns;
   uint32_t error_task;  // One more than the task's index; 0 for none.
   uint32_t message_bytes;
-  uint64_t reserved;
+  uint32_t transfers;
+  uint32_t loops;  // Of the graph. A completion has room for the first kLoopRecords.
 };
+
+// As LoopReport.
+struct LoopRecord {
+  uint32_t task;
+  uint8_t reached_bound;
+  uint8_t driven_by_engine;
+  uint16_t reserved;
+  uint64_t rounds;
+};
+
+inline constexpr uint32_t kLoopRecords = 24;
 
 struct alignas(64) Completion {
   // The launch's sequence number, stored after everything else.
@@ -96,8 +108,12 @@ struct alignas(64) Completion {
   Outcome outcome;
   uint64_t limit_size;  // These two only with LIMIT_EXCEEDED.
   uint64_t limit;
-  std::array<std::byte, 48> reserved;
-  std::array<char, 384> message;  // UTF-8, cut to fit, not terminated.
+  uint64_t transferred_bytes;
+  uint64_t arena_bytes;
+  uint32_t device_mask;
+  std::array<std::byte, 28> reserved;
+  // After a failure UTF-8, cut to fit, not terminated. After a success LoopRecords.
+  std::array<char, 384> message;
 };
 
 struct Memory {
@@ -134,6 +150,9 @@ enum class BindingKind : uint8_t {
   kInteger = 3,   // i64
   kUnsigned = 4,  // u64
   kRaw = 5,       // `count` bytes, padded
+  // With the feature "fences". These bind no slot; see Command.waits and Command.signals.
+  kWait = 6,    // u64 fence, u64 value
+  kSignal = 7,  // u64 fence, u64 value
 };
 
 struct BindingRecord {
@@ -153,5 +172,7 @@ static_assert(offsetof(Memory, streams) == 4096 && offsetof(Memory, completions)
 static_assert(offsetof(Memory, records) == 143360 && sizeof(Memory) == 667648);
 static_assert(sizeof(LaunchRecord) == 48 && offsetof(LaunchRecord, completion) == 24);
 static_assert(sizeof(BindingRecord) == 8);
+static_assert(kLoopRecords * sizeof(LoopRecord) == sizeof(Completion::message));
+static_assert(offsetof(Completion, transferred_bytes) == 80);
 
 }  // namespace stfd::ring

@@ -1,0 +1,46 @@
+// What generated kernels and the nodes that launch them agree on.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace stfd {
+
+// The entry points of a generated module. Each takes one struct of 8-byte words:
+//
+//   flat      count; then per argument, its value or its address
+//   indexed   of a map or fill: count; extent[rank]; then per argument, its value, or its address
+//             and strides[its rank]
+//             of a parallel_for: count; the step of index 0; the address of its Violation;
+//             begin[rank]; extent[rank]; then per argument, its value, or its address,
+//             shape[its rank] and strides[its rank]
+//   combine   the argument; how many partial results; their address; the result's address; whether
+//             to accumulate
+//
+// A reduced argument's address is that of its partial results, 8 bytes for each block. A written
+// array of a split parallel_for starts at the piece's first row, and strides by the piece's rows.
+inline constexpr const char* kFlatEntry = "stfd_flat";
+inline constexpr const char* kIndexedEntry = "stfd_indexed";
+inline constexpr const char* kCombineEntry = "stfd_combine";
+
+inline constexpr uint32_t kGeneratedBlock = 256;
+
+// Threads loop, so the grid need not cover a huge task. In a large flat one each takes four
+// elements at once. It depends on nothing else, because it fixes the order of a reduction.
+constexpr uint32_t GeneratedBlocks(uint64_t count, bool flat, bool reduces) {
+  const uint64_t per_block = flat && count >= (1 << 20) ? 4 * kGeneratedBlock : kGeneratedBlock;
+  return static_cast<uint32_t>(
+      std::min<uint64_t>((count + per_block - 1) / per_block, reduces ? 4096 : 1 << 22));
+}
+
+// An index that a task may not use. A thread stores all of it at once.
+struct alignas(16) Violation {
+  enum class Kind : uint16_t { kNone, kOutside, kOtherRow };
+
+  Kind kind = Kind::kNone;
+  uint16_t axis = 0;
+  uint32_t argument = 0;
+  int64_t index = 0;
+};
+
+}  // namespace stfd
