@@ -5,6 +5,7 @@
 #include <memory>
 #include <ranges>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -18,13 +19,17 @@ namespace detail {
 class Handle;
 }  // namespace detail
 
+struct ShareOptions {
+  bool keep = false;  // Even when no client holds it, until Client::drop_shared.
+};
+
 // Owns a buffer's id. Destroying a borrowed one waits until the daemon has let go of the memory,
 // which may then be freed.
 class Buffer {
  public:
   Buffer();
   Buffer(std::unique_ptr<detail::Handle> handle, uint64_t size, Accessibility accessibility,
-         std::shared_ptr<std::byte> mapped);
+         std::shared_ptr<std::byte> mapped, bool created = true, bool sealed = false);
   Buffer(Buffer&&) noexcept;
   Buffer& operator=(Buffer&&) noexcept;
   ~Buffer();
@@ -34,7 +39,7 @@ class Buffer {
   Accessibility accessibility() const { return accessibility_; }
 
   // Of a host buffer that the daemon owns; otherwise null. Touch it only while no unfinished
-  // launch uses it.
+  // launch uses it. Once the buffer is sealed, writing here faults.
   std::byte* data() const { return mapped_.get(); }
 
   template <Element T>
@@ -46,6 +51,16 @@ class Buffer {
   void read(std::span<std::byte> into, uint64_t offset_bytes = 0) const;
   void write(std::span<const std::byte> bytes, uint64_t offset_bytes = 0) const;
 
+  // Gives a token with which other clients of this user open it. For this and `seal` the daemon
+  // must own the buffer.
+  std::string share(const ShareOptions& options = {}) const;
+  // Makes it read-only for all clients and for good, after earlier launches. Returns when done.
+  void seal() const;
+  // Whether it was sealed when it was opened, or has been through this object.
+  bool sealed() const;
+  // False if it was there before this client opened it.
+  bool created() const { return created_; }
+
   // Earlier launches still run. Borrowed memory may be freed once the future is ready.
   Future release();
 
@@ -54,6 +69,8 @@ class Buffer {
   uint64_t size_ = 0;
   Accessibility accessibility_ = Accessibility::kDevice;
   std::shared_ptr<std::byte> mapped_;
+  bool created_ = false;
+  mutable bool sealed_ = false;  // Accessed atomically.
 };
 
 // A buffer, and a contiguous view of all of it. The view of a moved-from array stays usable.
@@ -67,6 +84,8 @@ class Array : public View<T> {
   const Buffer& buffer() const { return buffer_; }
   View<T> view() const { return *this; }
   Future release() { return buffer_.release(); }
+  std::string share(const ShareOptions& options = {}) const { return buffer_.share(options); }
+  void seal() const { buffer_.seal(); }
 
   // See Buffer::data.
   std::span<T> span() const {

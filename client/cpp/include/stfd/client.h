@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -14,9 +15,11 @@
 #include <vector>
 
 #include "stfd/array.h"
+#include "stfd/fence.h"
 #include "stfd/future.h"
 #include "stfd/graph.h"
 #include "stfd/module.h"
+#include "stfd/place.h"
 
 struct CUstream_st;
 
@@ -55,13 +58,24 @@ struct LaunchOptions {
   // A cudaStream_t of the calling thread's current context. The launch starts after what is in the
   // stream now, and what is added later waits for it. With none it starts at once.
   std::optional<CUstream_st*> stream = std::nullopt;
+  // It starts only once each of these fences has reached its value.
+  std::vector<FencePoint> waits = {};
+  // This client's fences, raised once this launch and all before it have ended.
+  std::vector<FencePoint> signals = {};
 };
 
-struct Device {
-  std::string uuid;
-  std::string name;
-  uint64_t memory_bytes = 0;
-  uint32_t compute_capability = 0;  // Such as 90; 0 on the host back end.
+enum class Drawing : uint8_t {
+  kOnly = 1,  // Runs nothing.
+  kTimed,     // Runs the graph, one node at a time, and shows how long each took.
+};
+
+struct NamedOptions {
+  Accessibility accessibility = Accessibility::kDevice;
+  std::optional<Device> device = std::nullopt;  // With none a new buffer is on the first.
+  bool keep = false;  // Even when no client holds it, until Client::drop_named.
+  // Unless this call makes the buffer, it returns only once the maker has sealed it. If the maker
+  // lets go of it first, one of those that wait becomes the maker.
+  bool wait_for_seal = false;
 };
 
 // A graph that the daemon has checked and compiled. Later changes to the Graph do not affect it.
@@ -80,6 +94,10 @@ class Prepared {
   }
   Future launch(std::span<const Binding> bindings, const LaunchOptions& options = {},
                 std::source_location call_site = std::source_location::current()) const;
+
+  // The inferred graph, in Graphviz's DOT language.
+  std::string draw(const std::vector<Binding>& bindings = {}, Drawing drawing = Drawing::kOnly,
+                   std::source_location call_site = std::source_location::current()) const;
 
  private:
   std::unique_ptr<detail::PreparedState> state_;
@@ -113,22 +131,30 @@ class Client {
   explicit Client(ClientOptions options = {});
   Client(Client&&) noexcept;
   Client& operator=(Client&&) noexcept;
-  // Waits for its launches and ends the session. Its buffers and prepared graphs go with that.
+  // Waits for its launches and callbacks, and ends the session. Its buffers, fences and prepared
+  // graphs go with that.
   ~Client();
 
-  // Zeroed, on the device.
+  // Zeroed, on the first device or on the given one.
   template <Element T>
   Array<T> zeros(const Extents& shape) {
     return {allocate(shape.count() * sizeof(T), Accessibility::kDevice), shape};
+  }
+  template <Element T>
+  Array<T> zeros(const Extents& shape, const Device& device) {
+    return {allocate(shape.count() * sizeof(T), device), shape};
   }
 
   // A copy of `values` on the device: of one axis, or else of the given shape.
   template <std::ranges::contiguous_range Values, Element T = std::ranges::range_value_t<Values>>
   Array<T> array(const Values& values, const std::optional<Extents>& shape = std::nullopt) {
-    const int64_t count = std::ranges::ssize(values);
-    if (shape && shape->count() != count)
-      throw Error(ErrorCode::kInvalidArgument, "the shape does not fit the number of values");
-    Array<T> result = zeros<T>(shape.value_or(Extents{count}));
+    Array<T> result = zeros<T>(shape_for(std::ranges::ssize(values), shape));
+    result.write(values);
+    return result;
+  }
+  template <std::ranges::contiguous_range Values, Element T = std::ranges::range_value_t<Values>>
+  Array<T> array(const Values& values, const Extents& shape, const Device& device) {
+    Array<T> result = zeros<T>(shape_for(std::ranges::ssize(values), shape), device);
     result.write(values);
     return result;
   }
@@ -148,6 +174,7 @@ class Client {
 
   // The same, untyped. A buffer that is not kDevice lives on the host, and is mapped.
   Buffer allocate(uint64_t size, Accessibility accessibility);
+  Buffer allocate(uint64_t size, const Device& device);
   Buffer borrow_bytes(void* device_pointer, uint64_t size);
   Buffer borrow(const IpcMemory& memory, uint64_t offset, uint64_t size,
                 Accessibility accessibility);
@@ -155,6 +182,32 @@ class Client {
                 Accessibility accessibility);
   Buffer borrow(const MemfdMemory& memory, uint64_t offset, uint64_t size,
                 Accessibility accessibility);
+
+  // By the token from Buffer::share. The shape must cover the whole buffer. One on the host is
+  // mapped.
+  template <Element T>
+  Array<T> open(std::string_view token, const Extents& shape) {
+    return {open_sized(token, shape.count() * sizeof(T)), shape};
+  }
+  Buffer open_buffer(std::string_view token);
+
+  // Opens this user's buffer of that name, or makes it, zeroed. Buffer::created says which.
+  template <Element T>
+  Array<T> named(std::string_view name, const Extents& shape, const NamedOptions& options = {}) {
+    return {named_buffer(name, shape.count() * sizeof(T), options), shape};
+  }
+  Buffer named_buffer(std::string_view name, uint64_t size, const NamedOptions& options = {});
+
+  // Ends a buffer's token and name, and its being kept. Clients that hold it still do.
+  void drop_shared(std::string_view token);
+  void drop_named(std::string_view name);
+
+  Fence create_fence();
+  // Another client's, for waiting.
+  Fence open_fence(std::string_view token);
+  // As a launch with no tasks and this one entry in LaunchOptions::signals or waits.
+  Future signal(const FencePoint& point);
+  Future wait(const FencePoint& point);
 
   Module compile(std::string_view cuda_source);
   Module load_ptx(std::string_view ptx);
@@ -168,6 +221,10 @@ class Client {
   Future submit(const Graph& graph, const LaunchOptions& options = {},
                 std::source_location call_site = std::source_location::current());
 
+  // The inferred graph, in Graphviz's DOT language.
+  std::string draw(const Graph& graph, Drawing drawing = Drawing::kOnly,
+                   std::source_location call_site = std::source_location::current());
+
   // Waits for all launches so far.
   void synchronize();
 
@@ -179,6 +236,8 @@ class Client {
   bool uses_ring() const;
 
  private:
+  static Extents shape_for(int64_t count, const std::optional<Extents>& shape);
+  Buffer open_sized(std::string_view token, uint64_t size);
   Module load(int kind, std::string_view code);
 
   std::shared_ptr<detail::Connection> connection_;

@@ -23,6 +23,8 @@ enum class ErrorCode : uint16_t {
   kEngineLost,
   kUnavailable,
   kInternal,
+  kOutOfBounds,
+  kFenceBroken,
 };
 
 // What this library throws. what() ends with the compiler's log, if there is one.
@@ -34,7 +36,7 @@ class Error : public std::runtime_error {
   };
 
   struct Details {
-    std::optional<uint32_t> task;  // The task at fault, counted from 0 in the order of adding.
+    std::optional<uint32_t> task;  // The task at fault, as TaskRef::index counts.
     std::string compile_log;
     std::optional<Limit> limit;
     std::vector<std::string> known_devices;

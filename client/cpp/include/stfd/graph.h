@@ -1,14 +1,18 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <initializer_list>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "stfd/module.h"
+#include "stfd/place.h"
 #include "stfd/slots.h"
 
 namespace stfd {
@@ -46,13 +50,24 @@ struct KernelConfig {
   bool cooperative = false;
 };
 
-// A task that has just been added. It must not outlive its graph.
+// A task that has been added. It must not outlive its graph.
 class TaskRef {
  public:
   TaskRef(detail::GraphBuilder& graph, uint32_t index) : graph_(&graph), index_(index) {}
 
-  // Names it in error messages.
+  // Names it in error messages, drawings and profiles.
   TaskRef label(std::string text) const;
+  // Adds ordering that its arguments do not show.
+  TaskRef uses(const TokenUse& use) const;
+  // Its data is copied there and back as needed. This and `split` replace an earlier choice.
+  TaskRef on(const Place& place) const;
+  // Cuts a map or parallel_for along its first axis, into one piece for each entry.
+  TaskRef split(const std::vector<Place>& places, Partition partition = Partition::kBlocked) const;
+  // In a parallel_for, an index outside its array then fails the launch with kOutOfBounds.
+  TaskRef check_bounds() const;
+
+  // From 0 in program order. A loop counts as one before its body, and a call as the callee's
+  // tasks.
   uint32_t index() const { return index_; }
 
  private:
@@ -89,6 +104,15 @@ class Graph {
   // Of the fallback's type, which may be a struct.
   Param param(std::string name, const Scalar& fallback);
 
+  // An array that lives for one launch. A task must write it before one reads it.
+  template <Element T>
+  Data temp(const std::vector<Size>& shape) {
+    return temp(type_of<T>(), shape);
+  }
+  Data temp(DataType type, const std::vector<Size>& shape);
+  // With a name, a graph that calls this one can pass a token of its own for it.
+  Token token(std::string name = "");
+
   // Runs `source` once per element, in which each array's name stands for one of its elements:
   //   g.map("y += a * x;", {{"x", read(x)}, {"y", rw(y)}, {"a", 3.14}});
   TaskRef map(std::string_view source, const std::vector<NamedArgument>& arguments);
@@ -108,9 +132,29 @@ class Graph {
                  const std::vector<Argument>& arguments);
 
   TaskRef copy(const Operand& from, const Operand& to);
-  // A number is converted to the array's type.
+  // A number is converted to the array's type. `read` of an array of rank 0 must have that type.
   TaskRef fill(const Operand& to, const Argument& value);
 
+  // `body` is called once, at once, and adds tasks to this graph. If it throws, the loop or section
+  // ends after the tasks that it has added.
+  TaskRef repeat(const Size& count, const std::function<void()>& body);
+  // Tests `flag`, a bool or integer array of rank 0, before each round.
+  TaskRef while_(const Operand& flag, const Size& max_rounds, const std::function<void()>& body);
+  // Names the tasks together in drawings and profiles.
+  void section(std::string name, const std::function<void()>& body);
+
+  // Adds the tasks that `callee` has now, as a section with its name. `arguments` are for its named
+  // slots; a size may be left to the shapes, and a param to its fallback. Throws kLimitExceeded if
+  // this graph would then have over a million tasks.
+  void call(const Graph& callee, const std::vector<CallArgument>& arguments = {});
+
+  // TaskRef::check_bounds for every parallel_for: earlier, later and called ones.
+  void check_bounds();
+  // The most memory that a launch may take on each device for temporaries and copies. Past it, data
+  // is streamed through. The daemon's quota applies if it is lower, or if this is 0.
+  void set_device_quota(uint64_t bytes);
+
+  // As TaskRef::index counts them.
   size_t tasks() const;
 
  private:

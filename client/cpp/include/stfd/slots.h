@@ -101,7 +101,7 @@ Size ceil_div(const Size& left, const Size& right);
 Size min(const Size& left, const Size& right);
 Size max(const Size& left, const Size& right);
 
-// An array that launches bind. From Graph::data.
+// An array that launches bind, from Graph::data, or a temporary, from Graph::temp.
 struct Data {
   SlotId slot;
 
@@ -114,17 +114,38 @@ struct Param {
   SlotId slot;
 };
 
+// Orders tasks without standing for memory. From Graph::token.
+struct Token {
+  SlotId slot;
+};
+
+// How values are combined. The last three are bitwise, for integers and bool.
+enum class Reduction : uint8_t { kSum = 1, kProduct, kMin, kMax, kAnd, kOr, kXor };
+
 // An array argument, and what the task does with it.
 struct Use {
-  enum class Mode : uint8_t { kRead = 1, kWrite, kReadWrite };
+  enum class Mode : uint8_t { kRead = 1, kWrite, kReadWrite, kReduce };
 
   std::variant<AnyView, Data> array;
   Mode mode = Mode::kRead;
   bool any_strides = false;
+  std::optional<Reduction> reduction = std::nullopt;
+  bool accumulates = false;
+  bool passes_value = false;
 
   // A kernel gets only an address, so its arrays must be contiguous, unless this says that it
   // applies the strides itself.
-  Use strided() const { return {array, mode, true}; }
+  Use strided() const { return {array, mode, true, reduction, accumulates, passes_value}; }
+  // A reduction combines its result with what the array holds, instead of overwriting it.
+  Use accumulate() const { return {array, mode, any_strides, reduction, true, passes_value}; }
+  // A kernel gets the value of an array of rank 0 that it reads, instead of the address.
+  Use by_value() const { return {array, mode, any_strides, reduction, accumulates, true}; }
+};
+
+// For TaskRef::uses.
+struct TokenUse {
+  Token token;
+  Use::Mode mode = Use::Mode::kRead;
 };
 
 // A view, which becomes a slot that is bound to it, or a named slot.
@@ -139,6 +160,16 @@ inline Use read(const Operand& operand) { return {operand.array, Use::Mode::kRea
 // The task overwrites all of it.
 inline Use write(const Operand& operand) { return {operand.array, Use::Mode::kWrite}; }
 inline Use rw(const Operand& operand) { return {operand.array, Use::Mode::kReadWrite}; }
+// Into an array of rank 0. In source text the name is a variable that starts at the reduction's
+// identity at each element or point, and what is left in it is that one's contribution.
+inline Use reduce(const Operand& operand, Reduction reduction) {
+  return {operand.array, Use::Mode::kReduce, false, reduction};
+}
+
+// Tasks that only read a token do not wait for each other.
+inline TokenUse read(const Token& token) { return {token, Use::Mode::kRead}; }
+inline TokenUse write(const Token& token) { return {token, Use::Mode::kWrite}; }
+inline TokenUse rw(const Token& token) { return {token, Use::Mode::kReadWrite}; }
 
 // One argument of a task.
 struct Argument {
@@ -158,7 +189,22 @@ struct NamedArgument {
   Argument argument;
 };
 
-// Gives a named slot its value. The name must outlive the call that takes the binding.
+// What a named slot of a called graph stands for.
+struct CallArgument {
+  using Value = std::variant<AnyView, Data, Scalar, Param, Size, Token>;
+
+  template <typename T>
+    requires(!Element<T> && std::constructible_from<Value, const T&>)
+  CallArgument(std::string slot, const T& given) : name(std::move(slot)), value(given) {}
+  template <Element T>
+  CallArgument(std::string slot, T number) : name(std::move(slot)), value(Scalar(number)) {}
+
+  std::string name;
+  Value value;
+};
+
+// Gives a named slot its value. The name must outlive the call that takes the binding. A Param also
+// takes a view of rank 0, and has the value which that holds when the launch starts.
 struct Binding {
   Binding(std::string_view slot, const AnyView& view) : name(slot), value(view) {}
   Binding(std::string_view slot, Scalar scalar) : name(slot), value(std::move(scalar)) {}

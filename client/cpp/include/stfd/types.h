@@ -61,7 +61,7 @@ constexpr DataType type_of() {
 
 // Who may address a buffer's bytes. Reading and writing through the client works for all.
 enum class Accessibility : uint8_t {
-  kHost = 1,    // Host memory that tasks use only as one end of a contiguous copy.
+  kHost = 1,    // Host memory that is copied to a device for the tasks that run there.
   kDevice = 2,  // Device memory.
   kBoth = 3,    // Host memory that tasks on the device address directly.
 };
