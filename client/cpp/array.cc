@@ -1,12 +1,16 @@
 #include "stfd/array.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <deque>
 #include <functional>
 
 #include "client/cpp/handle.h"
 #include "client/cpp/wire.h"
+#include "posix/mapping.h"
 
 namespace stfd {
 namespace {
@@ -14,17 +18,21 @@ namespace {
 using Describe = std::function<void(v1::Command&, uint64_t at, uint64_t size)>;
 using Consume = std::function<void(const v1::CommandDone&, uint64_t at, uint64_t size)>;
 
+detail::Connection& ConnectionOf(const detail::Handle* handle) {
+  if (handle == nullptr) detail::ThrowInvalid("the buffer is empty or has been moved from");
+  return *handle->connection();
+}
+
 // Sends one command per chunk, a few ahead of the answers.
 void Transfer(const detail::Handle* handle, uint64_t buffer_size, uint64_t offset, uint64_t size,
               const Describe& describe, const Consume& consume) {
-  if (handle == nullptr) detail::ThrowInvalid("the buffer is empty or has been moved from");
+  detail::Connection& connection = ConnectionOf(handle);
   // Now, or the first chunks of a write would land before the last was refused.
   if (offset > buffer_size || size > buffer_size - offset) {
     detail::ThrowInvalid(std::to_string(size) + " bytes at offset " + std::to_string(offset) +
                          " reach past the end of a buffer of " + std::to_string(buffer_size) +
                          " bytes");
   }
-  detail::Connection& connection = *handle->connection();
   connection.ThrowUnobserved();
   constexpr size_t kAhead = 8;
   const uint64_t chunk = std::min<uint64_t>(1 << 20, connection.welcome().limits().chunk_bytes());
@@ -52,11 +60,13 @@ Buffer& Buffer::operator=(Buffer&&) noexcept = default;
 Buffer::~Buffer() = default;
 
 Buffer::Buffer(std::unique_ptr<detail::Handle> handle, uint64_t size, Accessibility accessibility,
-               std::shared_ptr<std::byte> mapped)
+               std::shared_ptr<std::byte> mapped, bool created, bool sealed)
     : handle_(std::move(handle)),
       size_(size),
       accessibility_(accessibility),
-      mapped_(std::move(mapped)) {}
+      mapped_(std::move(mapped)),
+      created_(created),
+      sealed_(sealed) {}
 
 uint64_t Buffer::id() const { return handle_ == nullptr ? 0 : handle_->id(); }
 
@@ -83,6 +93,36 @@ void Buffer::write(std::span<const std::byte> bytes, uint64_t offset_bytes) cons
       },
       [](const v1::CommandDone&, uint64_t, uint64_t) {});
 }
+
+std::string Buffer::share(const ShareOptions& options) const {
+  detail::Connection& connection = ConnectionOf(handle_.get());
+  connection.Require(detail::kSharing);
+  v1::SessionRequest request;
+  request.mutable_share_buffer()->set_buffer(id());
+  request.mutable_share_buffer()->set_keep(options.keep);
+  return connection.Call(std::move(request)).shared().token();
+}
+
+void Buffer::seal() const {
+  detail::Connection& connection = ConnectionOf(handle_.get());
+  connection.Require(detail::kSharing);
+  // If the launch that was to fill it has failed, others must not be told that it is finished.
+  connection.WaitForAll();
+  connection.ThrowUnobserved();
+  v1::Command command;
+  command.mutable_seal()->set_buffer(id());
+  const std::shared_ptr<detail::Pending> pending = connection.Send(std::move(command));
+  connection.Wait(*pending);
+  if (pending->error) throw Error(*pending->error);
+  std::atomic_ref<bool>{sealed_}.store(true);
+  if (mapped_ == nullptr) return;
+  // Neighbours in these pages have mappings of their own.
+  const size_t within_page = reinterpret_cast<uintptr_t>(data()) % posix::PageSize();
+  if (mprotect(data() - within_page, within_page + size_, PROT_READ) != 0)
+    throw Error(ErrorCode::kInternal, "the buffer is sealed, but is still mapped for writing here");
+}
+
+bool Buffer::sealed() const { return std::atomic_ref(sealed_); }
 
 Future Buffer::release() {
   if (handle_ == nullptr) return {};

@@ -1,5 +1,7 @@
 #include "stfd/client.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <unordered_set>
 
@@ -32,17 +34,59 @@ uint64_t Deposit(Connection& connection, int fd) {
   return detail::Deposit(connection.options().socket, connection.welcome().token(), fd);
 }
 
+posix::Mapping MapReadOnly(int fd, size_t size, uint64_t offset) {
+  // In place of the pages between the guards. The descriptor may not allow a writable mapping.
+  posix::Mapping mapping = posix::Mapping::Anonymous(size);
+  if (mapping && mmap(mapping.data(), size, PROT_READ, MAP_SHARED | MAP_FIXED, fd,
+                      static_cast<off_t>(offset)) == MAP_FAILED) {
+    return {};
+  }
+  return mapping;
+}
+
 std::shared_ptr<std::byte> Map(const Connection& connection, const v1::BufferInfo& buffer,
                                uint64_t size) {
   const auto fds = detail::Redeem(connection.options().socket, connection.welcome().token(),
                                   buffer.map_ticket(), 1);
   const uint64_t within_page = buffer.map_offset_bytes() % posix::PageSize();
-  const auto mapping = std::make_shared<posix::Mapping>(posix::Mapping::Shared(
-      fds[0].get(), within_page + size, buffer.map_offset_bytes() - within_page));
+  const auto map = buffer.sealed() ? MapReadOnly : posix::Mapping::Shared;
+  const auto mapping = std::make_shared<posix::Mapping>(
+      map(fds[0].get(), within_page + size, buffer.map_offset_bytes() - within_page));
   if (!*mapping)
     throw Error(ErrorCode::kOutOfMemory,
                 "cannot map " + std::to_string(size) + " bytes into this process");
   return {mapping, mapping->data() + within_page};
+}
+
+Buffer Own(const std::shared_ptr<Connection>& connection, const v1::BufferInfo& info, uint64_t size,
+           Accessibility accessibility, bool created) {
+  auto handle = std::make_unique<Handle>(connection, info.id());
+  const bool mapped = accessibility != Accessibility::kDevice && size > 0;
+  return {std::move(handle), size,
+          accessibility,     mapped ? Map(*connection, info, size) : nullptr,
+          created,           info.sealed()};
+}
+
+Buffer Create(const std::shared_ptr<Connection>& connection, v1::CreateBuffer create, uint64_t size,
+              Accessibility accessibility) {
+  const bool on_host = accessibility != Accessibility::kDevice;
+  const bool named = !create.name().empty();
+  create.set_size_bytes(size);
+  create.set_home(on_host ? v1::HOME_HOST : v1::HOME_DEVICE);
+  create.set_accessibility(static_cast<v1::Accessibility>(accessibility));
+  create.set_map(on_host);
+  v1::SessionRequest request;
+  *request.mutable_create_buffer() = std::move(create);
+  // A daemon without sharing leaves the size, the accessibility and `created` unset.
+  const v1::BufferInfo info = connection->Call(std::move(request)).buffer();
+  return Own(connection, info, size, accessibility, !named || info.created());
+}
+
+void Drop(Connection& connection, v1::SharedKey key) {
+  connection.Require(detail::kSharing);
+  v1::SessionRequest request;
+  *request.mutable_drop_buffer()->mutable_key() = std::move(key);
+  connection.Call(std::move(request));
 }
 
 }  // namespace
@@ -55,6 +99,8 @@ Client::Client(Client&&) noexcept = default;
 
 Client& Client::operator=(Client&& other) noexcept {
   Client old(std::move(other));
+  // While this object is still the client that they know.
+  if (connection_ != nullptr) connection_->FinishCallbacks();
   std::swap(connection_, old.connection_);
   std::swap(submitted_, old.submitted_);
   return *this;
@@ -62,22 +108,67 @@ Client& Client::operator=(Client&& other) noexcept {
 
 Client::~Client() {
   if (connection_ == nullptr) return;
+  connection_->FinishCallbacks();  // First, since they may launch more.
   connection_->WaitForAll();
   connection_->Close();
 }
 
+Extents Client::shape_for(int64_t count, const std::optional<Extents>& shape) {
+  if (shape && shape->count() != count)
+    detail::ThrowInvalid("the shape does not fit the number of values");
+  return shape.value_or(Extents{count});
+}
+
 Buffer Client::allocate(uint64_t size, Accessibility accessibility) {
-  const bool on_host = accessibility != Accessibility::kDevice;
+  return Create(connection_, {}, size, accessibility);
+}
+
+Buffer Client::allocate(uint64_t size, const Device& device) {
+  v1::CreateBuffer create;
+  create.set_device(detail::Utf8(device.uuid, "a device's UUID"));
+  return Create(connection_, std::move(create), size, Accessibility::kDevice);
+}
+
+Buffer Client::named_buffer(std::string_view name, uint64_t size, const NamedOptions& options) {
+  connection_->Require(detail::kSharing);
+  if (name.empty()) detail::ThrowInvalid("a named buffer needs a name");
+  v1::CreateBuffer create;
+  create.set_name(detail::Utf8(name, "a buffer's name"));
+  if (options.device) create.set_device(detail::Utf8(options.device->uuid, "a device's UUID"));
+  create.set_keep(options.keep);
+  create.set_wait_for_seal(options.wait_for_seal);
+  return Create(connection_, std::move(create), size, options.accessibility);
+}
+
+Buffer Client::open_buffer(std::string_view token) {
+  connection_->Require(detail::kSharing);
   v1::SessionRequest request;
-  v1::CreateBuffer& create = *request.mutable_create_buffer();
-  create.set_size_bytes(size);
-  create.set_home(on_host ? v1::HOME_HOST : v1::HOME_DEVICE);
-  create.set_accessibility(static_cast<v1::Accessibility>(accessibility));
-  create.set_map(on_host);
+  request.mutable_open_buffer()->mutable_key()->set_token(detail::Utf8(token, "a token"));
+  request.mutable_open_buffer()->set_map(true);
   const v1::BufferInfo info = connection_->Call(std::move(request)).buffer();
-  auto handle = std::make_unique<Handle>(connection_, info.id());
-  return {std::move(handle), size, accessibility,
-          on_host && size > 0 ? Map(*connection_, info, size) : nullptr};
+  return Own(connection_, info, info.size_bytes(), static_cast<Accessibility>(info.accessibility()),
+             /*created=*/false);
+}
+
+Buffer Client::open_sized(std::string_view token, uint64_t size) {
+  Buffer buffer = open_buffer(token);
+  if (buffer.size() != size) {
+    detail::ThrowInvalid("the type and shape take " + std::to_string(size) +
+                         " bytes, but the shared buffer has " + std::to_string(buffer.size()));
+  }
+  return buffer;
+}
+
+void Client::drop_shared(std::string_view token) {
+  v1::SharedKey key;
+  key.set_token(detail::Utf8(token, "a token"));
+  Drop(*connection_, std::move(key));
+}
+
+void Client::drop_named(std::string_view name) {
+  v1::SharedKey key;
+  key.set_name(detail::Utf8(name, "a buffer's name"));
+  Drop(*connection_, std::move(key));
 }
 
 Buffer Client::borrow_bytes(void* device_pointer, uint64_t size) {
@@ -151,8 +242,15 @@ Prepared Client::prepare(const Graph& graph, const std::vector<Binding>& binding
 
 Future Client::submit(const Graph& graph, const LaunchOptions& options,
                       std::source_location call_site) {
+  if (!options.waits.empty() || !options.signals.empty()) connection_->Require(detail::kFences);
   return submitted_->Get(connection_, *graph.builder_)
       ->Launch(graph.builder_->defaults(), options, call_site);
+}
+
+std::string Client::draw(const Graph& graph, Drawing drawing, std::source_location call_site) {
+  connection_->Require(detail::kModel);
+  return submitted_->Get(connection_, *graph.builder_)
+      ->Draw(graph.builder_->defaults(), drawing, call_site);
 }
 
 void Client::synchronize() {

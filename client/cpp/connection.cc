@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <thread>
 
+#include "absl/strings/str_cat.h"
 #include "client/cpp/descriptors.h"
 #include "client/cpp/dial.h"
 #include "client/cpp/wire.h"
@@ -28,7 +29,15 @@ ClientOptions WithDefaults(ClientOptions options) {
 
 }  // namespace
 
-Connection::Connection(ClientOptions options) : options_(WithDefaults(std::move(options))) {
+Connection::Connection(ClientOptions options)
+    : options_(WithDefaults(std::move(options))),
+      callbacks_({.sleep = [this](const auto& awake) { SleepForCallbacks(awake); },
+                  .wake =
+                      [this] {
+                        const std::scoped_lock lock(mutex_);
+                        Wake();
+                      },
+                  .threw = [this](const auto& thrown) { KeepCallbackError(thrown); }}) {
   rpc_ = RpcStream::Open(options_.socket,
                          {[this](v1::SessionResponse response) { OnResponse(std::move(response)); },
                           [this](const std::string& why) { OnEnded(why); }});
@@ -73,6 +82,14 @@ void Connection::OpenRing() {
   streams_ = std::make_unique<StreamOrder>(ring_->memory());
   for (uint16_t completion = ring::kCompletions; completion > 0;)
     free_completions_.push_back(--completion);
+}
+
+void Connection::Require(const Feature& feature) const {
+  if (std::ranges::count(welcome_.features(), feature.name) > 0) return;
+  throw Error(
+      ErrorCode::kUnsupported,
+      absl::StrCat("the daemon, version ", welcome_.daemon_version(), ", lacks the feature \"",
+                   feature.name, "\", so it has no ", feature.what));
 }
 
 void Connection::Close() {
@@ -137,7 +154,7 @@ std::shared_ptr<Pending> Connection::Send(Launch launch, std::optional<CUstream_
   if (by_ring) {
     WaitForRingRoom();
   } else {
-    *request->mutable_command()->mutable_launch() = ToProto(launch);
+    *request->mutable_command() = ToProto(launch);
     CheckSize(*request);
   }
   // From here on only the end of the session can stop the launch, and so leave its stream waiting.
@@ -246,6 +263,46 @@ void Connection::WaitForAll() {
   for (const std::shared_ptr<Pending>& pending : all) Wait(*pending);
 }
 
+void Connection::Then(const std::shared_ptr<Pending>& pending, Future::Callback callback) {
+  pending->observed = true;
+  callbacks_.Add({[this, pending] { return Poll(*pending); },
+                  [this, pending, callback = std::move(callback)] {
+                    callback(pending->report, pending->error ? &*pending->error : nullptr);
+                  }},
+                 shared_from_this());
+}
+
+void Connection::KeepCallbackError(const std::exception_ptr& thrown) {
+  constexpr std::string_view kContext = "a callback threw: ";
+  const std::scoped_lock lock(mutex_);
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    KeepError(kContext, error);
+  } catch (const std::exception& error) {
+    KeepError(kContext, Error(ErrorCode::kInternal, error.what()));
+  } catch (...) {
+    KeepError(kContext, Error(ErrorCode::kInternal, "something that is no std::exception"));
+  }
+}
+
+void Connection::SleepForCallbacks(const std::function<bool()>& awake) {
+  std::unique_lock lock(mutex_);
+  if (!uses_ring_) return answered_.wait(lock, awake);
+  ++callback_sleepers_;
+  lock.unlock();
+  SleepOnRing(Clock::time_point::max(), awake);
+  lock.lock();
+  --callback_sleepers_;
+}
+
+void Connection::Wake() {
+  answered_.notify_all();
+  if (ring_ == nullptr || (callback_sleepers_ == 0 && !ended_)) return;
+  ++ring_->memory().control.completions;
+  posix::FutexWakeAll(ring_->memory().control.completions);
+}
+
 void Connection::Harvest(uint16_t completion) {
   std::shared_ptr<Pending>& pending = by_completion_[completion];
   if (pending == nullptr || !ring_->HasCompleted(*pending)) return;
@@ -264,12 +321,13 @@ void Connection::Complete(Pending& pending) {
 }
 
 void Connection::KeepError(const Pending& pending) {
-  if (!pending.error || pending.observed) return;
-  Error::Details details = pending.error->details();
+  if (pending.error && !pending.observed) KeepError("an earlier launch failed: ", *pending.error);
+}
+
+void Connection::KeepError(std::string_view context, const Error& error) {
+  Error::Details details = error.details();
   details.compile_log.clear();  // It is in what() already.
-  unobserved_.emplace_back(pending.error->code(),
-                           std::string("an earlier launch failed: ") + pending.error->what(),
-                           details);
+  unobserved_.emplace_back(error.code(), absl::StrCat(context, error.what()), details);
   has_unobserved_ = true;
 }
 
@@ -305,7 +363,7 @@ void Connection::OnResponse(v1::SessionResponse response) {
   pending.report = FromProto(response.done().report());
   pending.response = std::make_unique<v1::SessionResponse>(std::move(response));
   Complete(pending);
-  answered_.notify_all();
+  Wake();
 }
 
 void Connection::OnEnded(const std::string& why) {
@@ -323,11 +381,8 @@ void Connection::OnEnded(const std::string& why) {
   by_tag_.clear();
   std::ranges::for_each(by_completion_, fail);
   ended_ = true;
-  answered_.notify_all();
-  if (ring_ == nullptr) return;
-  streams_->ReleaseAll();
-  ++ring_->memory().control.completions;
-  posix::FutexWakeAll(ring_->memory().control.completions);
+  if (ring_ != nullptr) streams_->ReleaseAll();
+  Wake();
 }
 
 }  // namespace stfd::detail

@@ -6,13 +6,17 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
+#include <exception>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
+#include "client/cpp/callback_thread.h"
 #include "client/cpp/launch.h"
 #include "client/cpp/pending.h"
 #include "client/cpp/ring_client.h"
@@ -22,9 +26,21 @@
 
 namespace stfd::detail {
 
+// Something that only later daemons do.
+struct Feature {
+  std::string_view name;  // In Welcome.features.
+  std::string_view what;
+};
+
+inline constexpr Feature kModel = {
+    "model",
+    "temporaries, tokens, reductions, places, loops, calls, bounds checks, quotas or drawings"};
+inline constexpr Feature kSharing = {"sharing", "shared, named or sealed buffers"};
+inline constexpr Feature kFences = {"fences", "fences"};
+
 // One session: numbers its commands, sends them by either transport, and matches up the answers.
 // Thread-safe. Once the session has ended, every request fails with the reason.
-class Connection {
+class Connection : public std::enable_shared_from_this<Connection> {
  public:
   using Clock = std::chrono::steady_clock;
 
@@ -34,6 +50,8 @@ class Connection {
   const ClientOptions& options() const { return options_; }
   const v1::Welcome& welcome() const { return welcome_; }
   bool uses_ring() const { return uses_ring_; }
+  // Throws kUnsupported if the daemon lacks it, since that would ignore what it does not know.
+  void Require(const Feature& feature) const;
 
   // Sends a request that is no command, and waits.
   v1::SessionResponse Call(const std::shared_ptr<v1::SessionRequest>& request);
@@ -48,6 +66,10 @@ class Connection {
   // Waits, and throws its error, or else one that nobody looked at.
   void Finish(Pending& pending);
   void WaitForAll();
+
+  // See Future::then.
+  void Then(const std::shared_ptr<Pending>& pending, Future::Callback callback);
+  void FinishCallbacks() { callbacks_.Finish(); }
 
   // Nobody will look at its error.
   void Abandon(Pending& pending);
@@ -66,6 +88,8 @@ class Connection {
   void WaitForRingRoom();
   bool Poll(Pending& pending);
   void SleepOnRing(Clock::time_point deadline, const std::function<bool()>& awake);
+  void SleepForCallbacks(const std::function<bool()>& awake);
+  void KeepCallbackError(const std::exception_ptr& thrown);
   void OnResponse(v1::SessionResponse response);
   void OnEnded(const std::string& why);
   // With `mutex_` held.
@@ -73,6 +97,8 @@ class Connection {
   void HarvestAll();
   void Complete(Pending& pending);
   void KeepError(const Pending& pending);
+  void KeepError(std::string_view context, const Error& error);
+  void Wake();
 
   const ClientOptions options_;
   v1::Welcome welcome_;
@@ -93,11 +119,13 @@ class Connection {
   std::atomic<uint32_t> failures_seen_ = 0;
   std::optional<Error> farewell_;  // Why the session ended, or is about to.
   std::atomic<bool> ended_ = false;
+  uint32_t callback_sleepers_ = 0;  // On the ring, where answers over gRPC must wake them too.
 
   // Set once, under both mutexes. With plain gRPC the ring serves only to order streams.
   std::unique_ptr<RingClient> ring_;
   std::unique_ptr<StreamOrder> streams_;
 
+  CallbackThread callbacks_;
   std::unique_ptr<RpcStream> rpc_;
 };
 

@@ -4,6 +4,7 @@
 #include <ostream>
 
 #include "client/cpp/connection.h"
+#include "client/cpp/wire.h"
 
 namespace stfd {
 namespace {
@@ -55,6 +56,18 @@ bool Future::wait_for(std::chrono::nanoseconds timeout) const {
   constexpr std::chrono::nanoseconds kLongest = std::chrono::years(100);  // So that the sum fits.
   return pending_ == nullptr || connection_->Wait(*pending_, detail::Connection::Clock::now() +
                                                                  std::min(timeout, kLongest));
+}
+
+void Future::then(Callback callback) const {
+  if (!callback) detail::ThrowInvalid("the callback is empty");
+  if (connection_ == nullptr)
+    return detail::CallbackThread::RunAlone([&] { callback({}, nullptr); });
+  std::shared_ptr<detail::Pending> pending = pending_;
+  if (pending == nullptr) {
+    pending = std::make_shared<detail::Pending>();
+    pending->done = true;
+  }
+  connection_->Then(pending, std::move(callback));
 }
 
 }  // namespace stfd

@@ -14,6 +14,27 @@ void Describe(const Argument& argument, v1::Parameter& parameter) {
   if (const auto* use = std::get_if<Use>(&argument.value)) {
     parameter.set_mode(static_cast<v1::AccessMode>(use->mode));
     parameter.set_strided(use->any_strides);
+    if (use->reduction) parameter.set_reduction(static_cast<v1::Reduction>(*use->reduction));
+    parameter.set_accumulate(use->accumulates);
+    parameter.set_by_value(use->passes_value);
+  }
+}
+
+void Describe(GraphBuilder& builder, DataType type, const std::vector<Size>& shape,
+              v1::DataSlot& array) {
+  array.set_type(static_cast<v1::DataType>(type));
+  for (const Size& size : shape) *array.add_shape() = builder.SizeOf(size);
+}
+
+void SetPlaces(std::span<const Place> places, v1::Partition partition, v1::Operation& operation) {
+  operation.set_partition(partition);
+  operation.clear_places();
+  for (const Place& place : places) {
+    if (place.uuid()) {
+      operation.add_places()->set_device(detail::Utf8(*place.uuid(), "a device's UUID"));
+    } else {
+      operation.add_places()->mutable_host();
+    }
   }
 }
 
@@ -47,12 +68,39 @@ TaskRef TaskRef::label(std::string text) const {
   return *this;
 }
 
+TaskRef TaskRef::uses(const TokenUse& use) const {
+  graph_->AddTokenUse(index_, use);
+  return *this;
+}
+
+TaskRef TaskRef::on(const Place& place) const {
+  graph_->ChangeOperation(index_, [&](v1::Operation& operation) {
+    SetPlaces({&place, 1}, v1::PARTITION_UNSPECIFIED, operation);
+  });
+  return *this;
+}
+
+TaskRef TaskRef::split(const std::vector<Place>& places, Partition partition) const {
+  if (places.empty()) detail::ThrowInvalid("a task cannot be split over no places");
+  if (places.size() == 1) return on(places.front());
+  graph_->ChangeOperation(index_, [&](v1::Operation& operation) {
+    SetPlaces(places, static_cast<v1::Partition>(partition), operation);
+  });
+  return *this;
+}
+
+TaskRef TaskRef::check_bounds() const {
+  graph_->ChangeOperation(index_,
+                          [](v1::Operation& operation) { operation.set_check_bounds(true); });
+  return *this;
+}
+
 Graph::Graph(std::string name) : builder_(std::make_unique<GraphBuilder>(std::move(name))) {}
 Graph::Graph(Graph&&) noexcept = default;
 Graph& Graph::operator=(Graph&&) noexcept = default;
 Graph::~Graph() = default;
 
-size_t Graph::tasks() const { return builder_->definition().tasks_size(); }
+size_t Graph::tasks() const { return builder_->tasks(); }
 
 Size Graph::dim(std::string name) {
   v1::Slot slot;
@@ -63,8 +111,7 @@ Size Graph::dim(std::string name) {
 
 Data Graph::data(std::string name, DataType type, const std::vector<Size>& shape) {
   v1::Slot slot;
-  slot.mutable_data()->set_type(static_cast<v1::DataType>(type));
-  for (const Size& size : shape) *slot.mutable_data()->add_shape() = builder_->SizeOf(size);
+  Describe(*builder_, type, shape, *slot.mutable_data());
   return {builder_->AddNamed(std::move(name), std::move(slot))};
 }
 
@@ -76,6 +123,20 @@ Param Graph::param(std::string name, const Scalar& fallback) {
   const SlotId slot = builder_->AddNamed(std::move(name), detail::ScalarSlot(fallback));
   builder_->SetDefault(slot.index, fallback);
   return {slot};
+}
+
+Data Graph::temp(DataType type, const std::vector<Size>& shape) {
+  v1::Slot slot;
+  // Formulas get their slots here, so those come before the temporary's, as they must.
+  Describe(*builder_, type, shape, *slot.mutable_temporary());
+  return {builder_->AddUnnamed(std::move(slot))};
+}
+
+Token Graph::token(std::string name) {
+  v1::Slot slot;
+  slot.mutable_token();
+  return {name.empty() ? builder_->AddUnnamed(std::move(slot))
+                       : builder_->AddNamed(std::move(name), std::move(slot))};
 }
 
 TaskRef Graph::map(std::string_view source, const std::vector<NamedArgument>& arguments) {
@@ -126,11 +187,36 @@ TaskRef Graph::copy(const Operand& from, const Operand& to) {
 }
 
 TaskRef Graph::fill(const Operand& to, const Argument& value) {
+  if (const auto* use = std::get_if<Use>(&value.value);
+      use != nullptr && use->mode != Use::Mode::kRead) {
+    detail::ThrowInvalid("a fill can only read its value");
+  }
   v1::Operation operation;
   operation.mutable_fill();
   const uint32_t array = builder_->SlotOf(to.array);
   return builder_->AddTask(std::move(operation),
                            std::array{array, builder_->SlotOf(value, builder_->TypeOf(array))});
 }
+
+TaskRef Graph::repeat(const Size& count, const std::function<void()>& body) {
+  v1::Operation operation;
+  *operation.mutable_repeat()->mutable_count() = builder_->SizeOf(count);
+  return builder_->AddLoop(std::move(operation), {}, body);
+}
+
+TaskRef Graph::while_(const Operand& flag, const Size& max_rounds,
+                      const std::function<void()>& body) {
+  v1::Operation operation;
+  *operation.mutable_while_loop()->mutable_max_rounds() = builder_->SizeOf(max_rounds);
+  return builder_->AddLoop(std::move(operation), std::array{builder_->SlotOf(flag.array)}, body);
+}
+
+void Graph::section(std::string name, const std::function<void()>& body) {
+  builder_->AddSection(std::move(name), body);
+}
+
+void Graph::check_bounds() { builder_->CheckAllBounds(); }
+
+void Graph::set_device_quota(uint64_t bytes) { builder_->SetDeviceQuota(bytes); }
 
 }  // namespace stfd

@@ -3,11 +3,11 @@
 #include <cstdint>
 #include <optional>
 #include <source_location>
+#include <span>
 #include <variant>
 #include <vector>
 
-#include "stfd/future.h"
-#include "stfd/slots.h"
+#include "stfd/client.h"
 
 namespace stfd::detail {
 
@@ -30,6 +30,10 @@ struct Launch {
   std::vector<SlotBinding> bindings;
   CachePolicy policy = CachePolicy::kDefault;
   std::source_location call_site;
+  uint32_t loops = 0;  // Of its graph.
+  std::span<const FencePoint> waits;
+  std::span<const FencePoint> signals;
+  std::optional<Drawing> drawing;
   std::optional<StreamTicket> stream;
 };
 

@@ -1,6 +1,5 @@
 #include "client/cpp/prepared.h"
 
-#include "absl/strings/str_cat.h"
 #include "client/cpp/wire.h"
 #include "proto/arena.h"
 
@@ -10,22 +9,13 @@ namespace {
 
 uint64_t Prepare(Connection& connection, const GraphBuilder& graph,
                  std::span<const SlotBinding> defaults) {
+  if (graph.uses_model()) connection.Require(kModel);
   const auto request = NewOnArena<v1::SessionRequest>();
   v1::Prepare& prepare = *request->mutable_prepare();
-  *prepare.mutable_graph() = graph.definition();
+  graph.Export(*prepare.mutable_graph());
   AddBindings(defaults, *prepare.mutable_bindings());
-  prepare.mutable_labels()->set_graph(graph.name());
-  prepare.mutable_labels()->mutable_tasks()->insert(graph.labels().begin(), graph.labels().end());
+  graph.ExportLabels(*prepare.mutable_labels());
   return connection.Call(request).prepared().id();
-}
-
-std::string KeyOf(const GraphBuilder& graph) {
-  std::string key =
-      absl::StrCat(graph.name().size(), ":", graph.name(), graph.labels().size(), ":");
-  for (const auto& [task, label] : graph.labels())
-    absl::StrAppend(&key, task, ":", label.size(), ":", label);
-  graph.definition().AppendToString(&key);
-  return key;
 }
 
 }  // namespace
@@ -34,25 +24,42 @@ PreparedState::PreparedState(const std::shared_ptr<Connection>& connection,
                              const GraphBuilder& graph, std::span<const SlotBinding> defaults)
     : handle(connection, Prepare(*connection, graph, defaults)),
       name(graph.name()),
-      tasks(graph.definition().tasks_size()),
+      tasks(graph.tasks()),
+      loops(graph.loops()),
       slot_by_name(graph.slot_by_name().begin(), graph.slot_by_name().end()) {}
 
 Future PreparedState::Launch(std::vector<SlotBinding> bindings, const LaunchOptions& options,
                              std::source_location call_site) const {
   Connection& connection = *handle.connection();
+  if (!options.waits.empty() || !options.signals.empty()) connection.Require(kFences);
   connection.ThrowUnobserved();
   const auto& predicate = connection.options().cache_predicate;
   const CachePolicy policy =
       predicate && !predicate({name, tasks, call_site}) ? CachePolicy::kNever : options.cache;
-  return {handle.connection(),
-          connection.Send({handle.id(), std::move(bindings), policy, call_site}, options.stream)};
+  return {handle.connection(), connection.Send({handle.id(), std::move(bindings), policy, call_site,
+                                                loops, options.waits, options.signals},
+                                               options.stream)};
+}
+
+std::string PreparedState::Draw(std::vector<SlotBinding> bindings, Drawing drawing,
+                                std::source_location call_site) const {
+  Connection& connection = *handle.connection();
+  connection.Require(kModel);
+  connection.ThrowUnobserved();
+  const std::shared_ptr<Pending> pending = connection.Send({.prepared = handle.id(),
+                                                            .bindings = std::move(bindings),
+                                                            .call_site = call_site,
+                                                            .drawing = drawing},
+                                                           std::nullopt);
+  connection.Finish(*pending);
+  return pending->response->done().dot();
 }
 
 std::shared_ptr<const PreparedState> SubmitCache::Get(const std::shared_ptr<Connection>& connection,
                                                       const GraphBuilder& graph) {
   constexpr size_t kMaxEntries = 256;
   constexpr size_t kMaxKeyBytes = 32 << 20;
-  std::string key = KeyOf(graph);
+  std::string key = graph.Key();
   std::list<Entry> dropped;  // Released once the lock is.
   std::unique_lock lock(mutex_);
   if (const auto found = by_key_.find(key); found != by_key_.end()) {
@@ -87,6 +94,12 @@ Future Prepared::launch(std::span<const Binding> bindings, const LaunchOptions& 
                         std::source_location call_site) const {
   if (state_ == nullptr) detail::ThrowInvalid("the prepared graph is empty or has been moved from");
   return state_->Launch(detail::BySlot(bindings, state_->slot_by_name), options, call_site);
+}
+
+std::string Prepared::draw(const std::vector<Binding>& bindings, Drawing drawing,
+                           std::source_location call_site) const {
+  if (state_ == nullptr) detail::ThrowInvalid("the prepared graph is empty or has been moved from");
+  return state_->Draw(detail::BySlot(bindings, state_->slot_by_name), drawing, call_site);
 }
 
 }  // namespace stfd

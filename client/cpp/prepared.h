@@ -22,10 +22,13 @@ struct PreparedState {
 
   Future Launch(std::vector<SlotBinding> bindings, const LaunchOptions& options,
                 std::source_location call_site) const;
+  std::string Draw(std::vector<SlotBinding> bindings, Drawing drawing,
+                   std::source_location call_site) const;
 
   Handle handle;
   std::string name;
   size_t tasks;
+  uint32_t loops;
   absl::flat_hash_map<std::string, uint32_t> slot_by_name;
 };
 

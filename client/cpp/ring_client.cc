@@ -54,7 +54,18 @@ void RingClient::Append(uint32_t slot, const Scalar& scalar) {
       scalar.value());
 }
 
+void RingClient::Append(ring::BindingKind kind, std::span<const FencePoint> points) {
+  for (const FencePoint& point : points) {
+    const struct {
+      ring::BindingRecord header;
+      uint64_t fence, value;
+    } record = {{.kind = kind}, point.fence, point.value};
+    Append(&record, sizeof(record));
+  }
+}
+
 bool RingClient::Stage(const Launch& launch) {
+  if (launch.drawing || launch.loops > ring::kLoopRecords) return false;
   constexpr size_t kMaxFileBytes = 256;
   std::string_view file = launch.call_site.file_name();
   file.remove_prefix(file.size() - std::min(file.size(), kMaxFileBytes));
@@ -65,7 +76,9 @@ bool RingClient::Stage(const Launch& launch) {
     std::visit([&](const auto& value) { Append(binding.slot, value); }, *binding.value);
     if (record_.size() > ring::kMaxRecordBytes) return false;
   }
-  return true;
+  Append(ring::BindingKind::kWait, launch.waits);
+  Append(ring::BindingKind::kSignal, launch.signals);
+  return record_.size() <= ring::kMaxRecordBytes;
 }
 
 bool RingClient::HasRoom() const {
@@ -78,6 +91,7 @@ bool RingClient::HasRoom() const {
 
 void RingClient::Publish(const Launch& launch, uint64_t sequence, uint16_t completion) {
   const StreamTicket stream = launch.stream.value_or(StreamTicket());
+  const size_t bindings = launch.bindings.size() + launch.waits.size() + launch.signals.size();
   const ring::LaunchRecord header{.bytes = static_cast<uint32_t>(record_.size()),
                                   .kind = ring::kLaunchRecord,
                                   .header_bytes = sizeof(header),
@@ -90,7 +104,7 @@ void RingClient::Publish(const Launch& launch, uint64_t sequence, uint16_t compl
                                   .file_bytes = file_bytes_,
                                   .stream_value = stream.value,
                                   .line = launch.call_site.line(),
-                                  .bindings = static_cast<uint32_t>(launch.bindings.size())};
+                                  .bindings = static_cast<uint32_t>(bindings)};
   std::memcpy(record_.data(), &header, sizeof(header));
 
   std::byte* area = memory().records.data();
@@ -114,8 +128,20 @@ void RingClient::ReadOutcome(Pending& pending) const {
                     outcome.nodes_patched,
                     nanoseconds(outcome.queued_ns),
                     nanoseconds(outcome.building_ns),
-                    nanoseconds(outcome.running_ns)};
-  if (outcome.error == 0) return;
+                    nanoseconds(outcome.running_ns),
+                    outcome.transfers,
+                    completion.transferred_bytes,
+                    completion.arena_bytes,
+                    completion.device_mask};
+  if (outcome.error == 0) {
+    for (uint32_t index = 0; index < std::min(outcome.loops, ring::kLoopRecords); ++index) {
+      ring::LoopRecord loop{};
+      std::memcpy(&loop, completion.message.data() + index * sizeof(loop), sizeof(loop));
+      pending.report.loops.push_back(
+          {loop.task, loop.rounds, loop.reached_bound != 0, loop.driven_by_engine != 0});
+    }
+    return;
+  }
   const auto code = static_cast<ErrorCode>(outcome.error);
   Error::Details details;
   if (outcome.error_task != 0) details.task = outcome.error_task - 1;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "client/cpp/launch.h"
@@ -19,7 +20,8 @@ class RingClient {
 
   ring::Memory& memory() const { return *reinterpret_cast<ring::Memory*>(mapping_.data()); }
 
-  // One thread at a time takes these three steps. Stage is false if the launch is too large.
+  // One thread at a time takes these three steps. Stage is false if the launch, or its outcome,
+  // does not fit the ring.
   bool Stage(const Launch& launch);
   bool HasRoom() const;
   void Publish(const Launch& launch, uint64_t sequence, uint16_t completion);
@@ -35,6 +37,7 @@ class RingClient {
   void Append(const void* bytes, size_t size);
   void Append(uint32_t slot, const AnyView& view);
   void Append(uint32_t slot, const Scalar& scalar);
+  void Append(ring::BindingKind kind, std::span<const FencePoint> points);
 
   posix::Mapping mapping_;
   posix::UniqueFd doorbell_;

@@ -11,6 +11,12 @@ static_assert(static_cast<int>(CachePolicy::kPin) == v1::CachePolicy_MAX);
 static_assert(static_cast<int>(CacheOutcome::kBypassed) == v1::CacheOutcome_MAX);
 static_assert(static_cast<int>(CacheReason::kNotAdmitted) == v1::CacheReason_MAX);
 static_assert(static_cast<int>(Accessibility::kBoth) == v1::Accessibility_MAX);
+static_assert(static_cast<int>(Use::Mode::kReduce) == v1::AccessMode_MAX);
+static_assert(static_cast<int>(Reduction::kXor) == v1::Reduction_MAX);
+static_assert(static_cast<int>(Partition::kCyclic) == v1::Partition_MAX);
+static_assert(static_cast<int>(Drawing::kTimed) == v1::Drawing_MAX);
+// The daemon makes this one when it inlines calls. Size has a function for each of the others.
+static_assert(v1::OPERATOR_SAME == v1::Operator_MAX);
 
 void Set(const AnyView& view, v1::Binding& binding) {
   v1::View& out = *binding.mutable_view();
@@ -30,6 +36,11 @@ void Set(const Scalar& scalar, v1::Binding& binding) {
   if (const auto* raw = std::get_if<std::string>(&scalar.value())) out.set_raw(*raw);
 }
 
+void Set(const FencePoint& point, v1::FencePoint& out) {
+  out.set_fence(point.fence);
+  out.set_value(point.value);
+}
+
 }  // namespace
 
 Error FromProto(const v1::Error& error) {
@@ -43,6 +54,10 @@ Error FromProto(const v1::Error& error) {
 
 Report FromProto(const v1::LaunchReport& report) {
   using std::chrono::nanoseconds;
+  std::vector<LoopReport> loops;
+  loops.reserve(report.loops_size());
+  for (const v1::LoopReport& loop : report.loops())
+    loops.push_back({loop.task(), loop.rounds(), loop.reached_bound(), loop.driven_by_engine()});
   return {static_cast<CacheOutcome>(report.outcome()),
           static_cast<CacheReason>(report.reason()),
           report.nodes(),
@@ -50,7 +65,12 @@ Report FromProto(const v1::LaunchReport& report) {
           report.nodes_patched(),
           nanoseconds(report.queued_ns()),
           nanoseconds(report.building_ns()),
-          nanoseconds(report.running_ns())};
+          nanoseconds(report.running_ns()),
+          report.transfers(),
+          report.transferred_bytes(),
+          report.arena_bytes(),
+          report.device_mask(),
+          std::move(loops)};
 }
 
 void AddBindings(std::span<const SlotBinding> bindings,
@@ -62,8 +82,16 @@ void AddBindings(std::span<const SlotBinding> bindings,
   }
 }
 
-v1::Launch ToProto(const Launch& launch) {
-  v1::Launch out;
+void AddFencePoints(std::span<const FencePoint> waits, std::span<const FencePoint> signals,
+                    v1::Command& out) {
+  for (const FencePoint& point : waits) Set(point, *out.add_waits());
+  for (const FencePoint& point : signals) Set(point, *out.add_signals());
+}
+
+v1::Command ToProto(const Launch& launch) {
+  v1::Command command;
+  AddFencePoints(launch.waits, launch.signals, command);
+  v1::Launch& out = *command.mutable_launch();
   out.set_prepared(launch.prepared);
   AddBindings(launch.bindings, *out.mutable_bindings());
   out.set_cache_policy(static_cast<v1::CachePolicy>(launch.policy));
@@ -71,7 +99,8 @@ v1::Launch ToProto(const Launch& launch) {
     out.mutable_call_site()->set_file(file);
   }
   out.mutable_call_site()->set_line(launch.call_site.line());
-  return out;
+  if (launch.drawing) out.set_drawing(static_cast<v1::Drawing>(*launch.drawing));
+  return command;
 }
 
 std::string_view Utf8(std::string_view text, const char* what) {

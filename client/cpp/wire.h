@@ -16,8 +16,10 @@ Report FromProto(const v1::LaunchReport& report);
 
 void AddBindings(std::span<const SlotBinding> bindings,
                  google::protobuf::RepeatedPtrField<v1::Binding>& out);
+void AddFencePoints(std::span<const FencePoint> waits, std::span<const FencePoint> signals,
+                    v1::Command& out);
 // Without its stream.
-v1::Launch ToProto(const Launch& launch);
+v1::Command ToProto(const Launch& launch);
 
 // Throws unless it is UTF-8. A message with any other text would not parse, and end the session.
 std::string_view Utf8(std::string_view text, const char* what);
