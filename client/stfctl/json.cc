@@ -28,7 +28,10 @@ Value ToValue(const v1::EngineStatus& engine) {
           {"host_bytes", engine.host_bytes()},
           {"borrowed_mappings", engine.borrowed_mappings()},
           {"modules", engine.modules()},
-          {"maintenance_pending", engine.maintenance_pending()}};
+          {"maintenance_pending", engine.maintenance_pending()},
+          {"arena_bytes", engine.arena_bytes()},
+          {"shared_buffers", engine.shared_buffers()},
+          {"kept_buffers", engine.kept_buffers()}};
 }
 
 Value ToValue(const v1::CacheCounters& counters) {

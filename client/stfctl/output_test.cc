@@ -12,6 +12,7 @@
 namespace stfd::ctl {
 namespace {
 
+using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
@@ -23,6 +24,7 @@ v1::GetCacheStatsResponse TwoDevices() {
     v1::DeviceCacheStats& device = *stats.add_devices();
     device.set_device(name);
     device.set_entries(1);
+    device.set_budget_bytes(uint64_t{4} << 30);
     device.set_bytes(uint64_t{3} << 30);
     device.mutable_counters()->set_hits(2);
     device.mutable_counters()->set_updates(1);
@@ -36,6 +38,24 @@ v1::GetCacheStatsResponse TwoDevices() {
   busy.mutable_call_site()->set_line(12);
   busy.mutable_counters()->set_hits(4);
   return stats;
+}
+
+v1::GetStatusResponse OneGpuOpenedTwice() {
+  v1::GetStatusResponse status;
+  status.set_backend("cuda");
+  for (const char* uuid : {"GPU-a", "GPU-a#2"}) {
+    v1::Device& device = *status.add_devices();
+    device.set_uuid(uuid);
+    device.set_name("H100");
+    device.set_compute_capability(90);
+  }
+  v1::EngineStatus& engine = *status.add_engines();
+  engine.set_pid(42);
+  engine.set_buffers(7);
+  engine.set_shared_buffers(5);
+  engine.set_kept_buffers(3);
+  engine.set_arena_bytes(2048);
+  return status;
 }
 
 // So that a field added to the protocol is not forgotten here.
@@ -78,7 +98,16 @@ TEST(Report, SumsDevicesAndListsTheBusiestFirst) {
   EXPECT_THAT(text, HasSubstr("75.0%"));
   EXPECT_THAT(text, HasSubstr("first_seen 2"));
   EXPECT_THAT(text, HasSubstr("6.0 GiB"));
+  EXPECT_THAT(text, ContainsRegex("GPU-1 +1 +3.0 GiB +4.0 GiB"));
   EXPECT_LT(text.find("solver.cc:12"), text.find("(other)"));
+}
+
+TEST(Report, StatusNumbersTheDevicesAndShowsArenasAndSharing) {
+  const std::string text = Report(OneGpuOpenedTwice());
+  EXPECT_THAT(text, ContainsRegex("Devices +2\n"));
+  EXPECT_THAT(text, ContainsRegex("\n0 +GPU-a +H100 +sm_90[^\n]*\n1 +GPU-a#2 +H100 +sm_90"));
+  EXPECT_THAT(text, ContainsRegex("BUFFERS +SHARED +KEPT +ON DEVICE +ON HOST +ARENAS"));
+  EXPECT_THAT(text, ContainsRegex(" 7 +5 +3 +0 B +0 B +2.0 KiB"));
 }
 
 TEST(Report, AClientsNameStaysText) {
@@ -112,14 +141,14 @@ TEST(Json, CacheStatsAreNumbersNamedAsInTheProtocol) {
 }
 
 TEST(Json, StatusIsNamedAsInTheProtocol) {
-  v1::GetStatusResponse status;
-  status.set_backend("host");
-  status.add_devices();
-  status.add_engines()->set_pid(42);
-  const auto value = nlohmann::json::parse(Json(status));
-  EXPECT_EQ(value.at("backend"), "host");
+  const auto value = nlohmann::json::parse(Json(OneGpuOpenedTwice()));
+  EXPECT_EQ(value.at("backend"), "cuda");
+  EXPECT_EQ(value.at("devices").at(1).at("uuid"), "GPU-a#2");
   EXPECT_EQ(value.at("clients"), 0);
   EXPECT_EQ(value.at("engines").at(0).at("pid"), 42);
+  EXPECT_EQ(value.at("engines").at(0).at("arena_bytes"), 2048);
+  EXPECT_EQ(value.at("engines").at(0).at("shared_buffers"), 5);
+  EXPECT_EQ(value.at("engines").at(0).at("kept_buffers"), 3);
   ExpectEveryField(value, *v1::GetStatusResponse::descriptor());
   ExpectEveryField(value.at("devices").at(0), *v1::Device::descriptor());
   ExpectEveryField(value.at("engines").at(0), *v1::EngineStatus::descriptor());

@@ -33,9 +33,10 @@ std::string Section(size_t text_columns, Row heading, const auto& items, auto to
   return "\n" + table.Render();
 }
 
-Row DeviceRow(const v1::Device& device) {
+// The index is the one that clients see, and its bit in a report's device mask.
+Row DeviceRow(int index, const v1::Device& device) {
   const uint32_t sm = device.compute_capability();
-  return {device.uuid(), device.name(), sm == 0 ? "-" : absl::StrCat("sm_", sm),
+  return {to_string(index), device.uuid(), device.name(), sm == 0 ? "-" : absl::StrCat("sm_", sm),
           HumanBytes(device.memory_bytes())};
 }
 
@@ -46,8 +47,11 @@ Row EngineRow(const v1::EngineStatus& engine) {
           to_string(engine.clients()),
           to_string(engine.restarts()),
           to_string(engine.buffers()),
+          to_string(engine.shared_buffers()),
+          to_string(engine.kept_buffers()),
           HumanBytes(engine.device_bytes()),
           HumanBytes(engine.host_bytes()),
+          HumanBytes(engine.arena_bytes()),
           to_string(engine.borrowed_mappings()),
           to_string(engine.modules()),
           to_string(engine.maintenance_pending())};
@@ -80,7 +84,8 @@ Row CounterCells(const v1::CacheCounters& counters) {
 }
 
 Row CacheRow(const v1::DeviceCacheStats& cache) {
-  return Join({cache.device(), to_string(cache.entries()), HumanBytes(cache.bytes())},
+  return Join({cache.device(), to_string(cache.entries()), HumanBytes(cache.bytes()),
+               HumanBytes(cache.budget_bytes())},
               CounterCells(cache.counters()));
 }
 
@@ -134,25 +139,28 @@ std::string Report(const v1::GetStatusResponse& status) {
   table.Add({"Daemon", absl::StrFormat("stfd %s, pid %d, up %s", status.daemon_version(),
                                        status.pid(), HumanSeconds(status.uptime_seconds()))});
   table.Add({"Back end", status.backend()});
+  table.Add({"Devices", to_string(status.devices_size())});
   table.Add({"Clients", to_string(status.clients())});
   table.Add({"Engines", to_string(status.engines_size())});
-  return absl::StrCat(table.Render(),
-                      Section(3, {"DEVICE", "NAME", "ARCH", "MEMORY"}, status.devices(), DeviceRow),
-                      Section(2,
-                              {"ENGINE PID", "STATE", "UID", "CLIENTS", "RESTARTS", "BUFFERS",
-                               "ON DEVICE", "ON HOST", "BORROWED", "MODULES", "MAINTENANCE"},
-                              status.engines(), EngineRow));
+  return absl::StrCat(
+      table.Render(),
+      Section(4, {"#", "DEVICE", "NAME", "ARCH", "MEMORY"}, status.devices(),
+              [index = 0](const v1::Device& device) mutable { return DeviceRow(index++, device); }),
+      Section(2,
+              {"ENGINE PID", "STATE", "UID", "CLIENTS", "RESTARTS", "BUFFERS", "SHARED", "KEPT",
+               "ON DEVICE", "ON HOST", "ARENAS", "BORROWED", "MODULES", "MAINTENANCE"},
+              status.engines(), EngineRow));
 }
 
 std::string Report(const v1::GetCacheStatsResponse& stats) {
   const Row counters = CounterHeading();
-  return absl::StrCat(
-      Summary(Totals(stats)),
-      Section(1, Join({"DEVICE", "ENTRIES", "SIZE"}, counters), stats.devices(), CacheRow),
-      Section(2, Join({"CLIENT", "STATE", "PID", "UID"}, counters), BusiestFirst(stats.clients()),
-              ClientRow),
-      Section(2, Join({"CALL SITE", "MISS REASONS", "UID"}, counters),
-              BusiestFirst(stats.call_sites()), CallSiteRow));
+  return absl::StrCat(Summary(Totals(stats)),
+                      Section(1, Join({"DEVICE", "ENTRIES", "SIZE", "BUDGET"}, counters),
+                              stats.devices(), CacheRow),
+                      Section(2, Join({"CLIENT", "STATE", "PID", "UID"}, counters),
+                              BusiestFirst(stats.clients()), ClientRow),
+                      Section(2, Join({"CALL SITE", "MISS REASONS", "UID"}, counters),
+                              BusiestFirst(stats.call_sites()), CallSiteRow));
 }
 
 }  // namespace stfd::ctl
