@@ -23,3 +23,20 @@ def stfd_test(name, deps, size = "medium", **kwargs):
         size = size,
         **kwargs
     )
+
+def embedded_file(name, src, function, **kwargs):
+    """A library that defines `std::string_view function()`, which returns the bytes of `src`."""
+    namespace, _, unqualified = function.rpartition("::")
+    native.genrule(
+        name = name + "_source",
+        srcs = [src],
+        outs = [name + ".cc"],
+        cmd = "(%s) >$@" % "; ".join([
+            "echo '#include <string_view>'",
+            "echo 'static const char kBytes[] ='",
+            r"""od -An -v -tx1 $< | sed 's/ /\\x/g; s/.*/"&"/'""",
+            "echo '; namespace %s {'" % namespace,
+            "echo 'std::string_view %s() { return {kBytes, sizeof(kBytes) - 1}; } }'" % unqualified,
+        ]),
+    )
+    native.cc_library(name = name, srcs = [name + ".cc"], **kwargs)

@@ -7,7 +7,12 @@ _NVCC = "{0}/bin/nvcc -ccbin {0}/bin/x86_64-conda-linux-gnu-g++ -std=c++20 -O2".
 # Machine code for Ampere and Hopper, and PTX for whatever comes after.
 _ARCHITECTURES = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=[sm_90,compute_90]"
 
+# As an `architecture`: machine code for Hopper, and PTX for the oldest GPU that CUDA 13 supports.
+EVERY_GPU = "every"
+
 def _target(architecture):
+    if architecture == EVERY_GPU:
+        return "-gencode arch=compute_90,code=sm_90 -gencode arch=compute_75,code=compute_75"
     return "-arch=" + architecture if architecture else _ARCHITECTURES
 
 def cuda_library(name, src, hdrs = [], flags = [], architecture = None, deps = [], **kwargs):

@@ -65,6 +65,14 @@ def _conda_env_impl(ctx):
         includes = '["cuda_include"]',
         linkopts = '["-ldl"]',
     ))
+
+    # Headers only: a profiler injects the rest.
+    rules.append(_library(
+        name = '"nvtx"',
+        hdrs = 'glob(["cuda_include/nvtx3/**"])',
+        includes = '["cuda_include"]',
+        linkopts = '["-ldl"]',
+    ))
     rules.append(_library(
         name = '"cudart"',
         linkopts = repr(["-L%s/%s/lib" % (prefix, _CUDA), "-l:libcudart_static.a", "-lrt", "-pthread"]),

@@ -1,11 +1,14 @@
 #include "daemon/device/footprint.h"
 
 #include <algorithm>
+#include <vector>
 
 namespace stfd {
+namespace {
 
-Branches FindBranches(const Topology& topology) {
-  Branches branches{.of_node = std::vector<uint16_t>(topology.nodes())};
+// How many paths cover the graph, as a scheduler with unlimited streams would lay them.
+uint64_t CountBranches(const Topology& topology) {
+  uint64_t count = 0;
   std::vector<bool> continued(topology.nodes());
   for (uint32_t node = 0; node < topology.nodes(); ++node) {
     // The oldest free predecessor, which keeps the columns of a stencil straight.
@@ -14,14 +17,15 @@ Branches FindBranches(const Topology& topology) {
       if (!continued[from]) chosen = std::min(chosen, from);
     }
     if (chosen == node) {
-      branches.of_node[node] = static_cast<uint16_t>(branches.count++);
+      ++count;
     } else {
       continued[chosen] = true;
-      branches.of_node[node] = branches.of_node[chosen];
     }
   }
-  return branches;
+  return count;
 }
+
+}  // namespace
 
 // Fitted to measurements; docs/cache.md compares them. A branch costs as much as twelve nodes.
 uint64_t EstimateFootprint(const Plan& plan) {
@@ -29,15 +33,25 @@ uint64_t EstimateFootprint(const Plan& plan) {
   constexpr uint64_t kPerBranch = 129 << 10;
   constexpr uint64_t kPerNode = 10'700;
   constexpr uint64_t kPerArgumentByte = 6;
+  constexpr uint64_t kStridedCopyArgumentBytes = 176;
   // An edge between branches also needs device memory, up to a bound for each branch.
   constexpr uint64_t kPerCrossing = 1500;
   constexpr uint64_t kPerCrossingOnDevice = 9 << 10;
   constexpr uint64_t kMaxCrossingsPerBranch = 32;
 
   uint64_t bytes = kPerPlan + kPerArgumentByte * plan.argument_bytes;
+  for (const Step& step : plan.nodes) {
+    if (step.form == Form::kStridedCopy) bytes += kPerArgumentByte * kStridedCopyArgumentBytes;
+    // A second node waits for a host task.
+    if (IsKernel(step.form) && step.place == kHost) bytes += kPerNode;
+    // Two kernels control a loop. Its body is a branch of its own, even with no other node.
+    if (step.form == Form::kLoop) {
+      bytes += 2 * kPerNode + (plan.loops[step.detail].body_nodes == 0 ? kPerBranch : 0);
+    }
+  }
   for (const Plan::Segment& part : plan.segments) {
     const Topology& segment = part.topology;
-    const uint64_t branches = FindBranches(segment).count;
+    const uint64_t branches = CountBranches(segment);
     const uint64_t crossings = segment.edges() - (segment.nodes() - branches);
     const uint64_t max_on_device = kMaxCrossingsPerBranch * (std::max<uint64_t>(branches, 2) - 2);
     bytes += kPerBranch * branches + kPerNode * segment.nodes() + kPerCrossing * crossings +

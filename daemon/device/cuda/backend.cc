@@ -1,55 +1,66 @@
 #include "daemon/device/cuda/backend.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
-#include <cstring>
+#include <memory>
 #include <vector>
 
-#include "absl/strings/escaping.h"
 #include "daemon/base/errors.h"
-#include "daemon/device/cuda/driver.h"
+#include "daemon/device/cuda/gpus.h"
 #include "daemon/device/cuda/graph.h"
+#include "daemon/device/cuda/issuer.h"
 #include "daemon/device/cuda/memory.h"
 #include "daemon/device/cuda/module.h"
 #include "daemon/device/cuda/node_params.h"
 #include "daemon/device/cuda/queue.h"
 #include "daemon/device/cuda/transfers.h"
+#include "daemon/device/shared_object.h"
+#include "spdlog/spdlog.h"
 
 namespace stfd {
 namespace cuda {
 namespace {
 
-struct alignas(64) ProgressWord {
-  uint64_t value;
-};
-
 class CudaDevice final : public Device {
  public:
-  CudaDevice(Context context, DeviceInfo info, std::unique_ptr<Transfers> transfers,
-             ProgressWord* progress, std::vector<std::unique_ptr<Queue>> queues)
-      : context_(context),
-        info_(std::move(info)),
-        transfers_(std::move(transfers)),
-        progress_(progress),
-        queues_(std::move(queues)) {}
+  // `gpus` are those that may address its memory: its own, and its peers'.
+  CudaDevice(const Resources& resources, Place place, Choice choice, std::vector<CUdevice> gpus)
+      : resources_(resources),
+        context_(resources.devices[place].context),
+        choice_(std::move(choice)),
+        gpus_(std::move(gpus)) {}
   ~CudaDevice() override {
     context_.MakeCurrent();
-    Api().cuMemFreeHost(progress_);
+    if (progress_ != nullptr) Api().cuMemFreeHost(progress_);
   }
 
-  const DeviceInfo& info() const override { return info_; }
+  absl::Status Open() {
+    ASSIGN_OR_RETURN(transfers_, Transfers::Create(context_));
+    RETURN_IF_ERROR(CU(cuMemHostAlloc, &progress_, kMaxQueues * sizeof(Progress),
+                       CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP));
+    // All now, so that they get neighbouring streams, and with those a hardware queue each.
+    for (size_t i = 0; i < kMaxQueues; ++i) {
+      Progress& progress = *std::construct_at(static_cast<Progress*>(progress_) + i);
+      ASSIGN_OR_RETURN(queues_[i], cuda::CreateQueue(resources_, context_.place, progress));
+    }
+    return absl::OkStatus();
+  }
+
+  const DeviceInfo& info() const override { return choice_.info; }
 
   absl::StatusOr<std::unique_ptr<Memory>> Allocate(uint64_t size) override {
-    return cuda::Allocate(context_, size);
+    return cuda::Allocate(context_, gpus_, size);
   }
   absl::StatusOr<std::unique_ptr<Memory>> ImportIpc(std::string_view handle) override {
+    if (choice_.repeated) {
+      return Fail(ErrorKind::kUnsupported, "only one context of a GPU can open a client's CUDA ",
+                  "IPC handles, and ", info().uuid, " is not the first");
+    }
     return cuda::ImportIpc(context_, handle);
   }
   absl::StatusOr<std::unique_ptr<Memory>> ImportVmm(int fd, uint64_t size) override {
-    return cuda::ImportVmm(context_, fd, size);
-  }
-  absl::StatusOr<std::unique_ptr<Memory>> Pin(std::span<std::byte> host) override {
-    return cuda::Pin(context_, host);
+    return cuda::ImportVmm(context_, gpus_, fd, size);
   }
 
   absl::Status Read(uint64_t address, std::span<char> into) override {
@@ -73,9 +84,8 @@ class CudaDevice final : public Device {
     return cuda::CheckLaunch(context_, kernel, shape);
   }
 
-  absl::StatusOr<std::unique_ptr<Executable>> Instantiate(const Topology& topology,
-                                                          std::span<const Node> nodes) override {
-    return CudaExecutable::Create(context_, topology, nodes);
+  absl::StatusOr<std::unique_ptr<Executable>> Instantiate(const NodeGraph& graph) override {
+    return CudaExecutable::Create(resources_, context_.place, graph);
   }
 
   absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(
@@ -86,48 +96,105 @@ class CudaDevice final : public Device {
   }
 
  private:
+  const Resources& resources_;
   const Context context_;
-  const DeviceInfo info_;
-  const std::unique_ptr<Transfers> transfers_;
-  ProgressWord* const progress_;
-  std::vector<std::unique_ptr<Queue>> queues_;
+  const Choice choice_;
+  const std::vector<CUdevice> gpus_;
+  std::unique_ptr<Transfers> transfers_;
+  void* progress_ = nullptr;  // A Progress per queue.
+  std::array<std::unique_ptr<Queue>, kMaxQueues> queues_;
   std::atomic<size_t> queues_taken_ = 0;
 };
 
-absl::StatusOr<DeviceInfo> Describe() {
-  RETURN_IF_ERROR(LoadDriver());
-  Context context;
-  RETURN_IF_ERROR(CU(cuDeviceGet, &context.device, 0));
-  std::array<char, 256> name{};
-  CUuuid uuid{};
-  size_t memory_bytes = 0;
-  RETURN_IF_ERROR(CU(cuDeviceGetName, name.data(), name.size() - 1, context.device));
-  RETURN_IF_ERROR(CU(cuDeviceGetUuid, &uuid, context.device));
-  RETURN_IF_ERROR(CU(cuDeviceTotalMem, &memory_bytes, context.device));
-  std::string text = absl::BytesToHexString({uuid.bytes, sizeof(uuid.bytes)});
-  for (const size_t dash : {20, 16, 12, 8}) text.insert(dash, "-");
-  return DeviceInfo{"GPU-" + text, name.data(), memory_bytes,
-                    static_cast<uint32_t>(context.ComputeCapability())};
+class CudaMachine final : public Machine {
+ public:
+  absl::Status Open(std::span<const Choice> choices, bool peer_copies) {
+    for (const Choice& choice : choices) {
+      RETURN_IF_ERROR(InContext("opening " + choice.info.uuid, AddContext(choice)));
+    }
+    resources_.host = std::make_unique<HostWorkers>(ContextOf(0));
+    for (size_t a = 0; peer_copies && a < choices.size(); ++a) {
+      for (size_t b = 0; b < a; ++b) {
+        peers_[a][b] = peers_[b][a] = MakePeers(ContextOf(a), ContextOf(b));
+      }
+    }
+    for (size_t place = 0; place < choices.size(); ++place) {
+      owned_.push_back(
+          std::make_unique<CudaDevice>(resources_, place, choices[place], GpusThatReach(place)));
+      devices_.push_back(owned_.back().get());
+      RETURN_IF_ERROR(owned_.back()->Open());
+    }
+    return absl::OkStatus();
+  }
+
+  std::span<Device* const> devices() const override { return devices_; }
+  bool ArePeers(Place a, Place b) const override { return peers_[a][b]; }
+
+  absl::StatusOr<std::unique_ptr<Memory>> Pin(std::span<std::byte> host) override {
+    for (const Resources::OfDevice& device : resources_.devices) {
+      if (device.context.Attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) ==
+          0) {
+        return Fail(ErrorKind::kUnsupported,
+                    "this GPU cannot address host memory by its own address");
+      }
+    }
+    return cuda::Pin(ContextOf(0), host);
+  }
+
+  absl::StatusOr<std::unique_ptr<Module>> LoadOnHost(const Digest& digest,
+                                                     const std::string& image) override {
+    return LoadSharedObject(digest, image, kHost);
+  }
+
+ private:
+  Context ContextOf(Place place) const { return resources_.devices[place].context; }
+
+  absl::Status AddContext(const Choice& choice) {
+    Resources::OfDevice device;
+    ASSIGN_OR_RETURN(device.context, OpenContext(choice, resources_.devices.size()));
+    ASSIGN_OR_RETURN(device.builtins, Builtins::Load(device.context));
+    ASSIGN_OR_RETURN(device.streams, StreamPool::Create(device.context, 1 + Device::kMaxQueues *
+                                                                                Issuer::kMaxLanes));
+    ASSIGN_OR_RETURN(device.idle_stream, device.streams->Take());
+    resources_.devices.push_back(std::move(device));
+    return absl::OkStatus();
+  }
+
+  std::vector<CUdevice> GpusThatReach(Place place) const {
+    std::vector<CUdevice> gpus{ContextOf(place).device};
+    for (const Resources::OfDevice& other : resources_.devices) {
+      const Context& context = other.context;
+      if (ArePeers(place, context.place) && std::ranges::count(gpus, context.device) == 0) {
+        gpus.push_back(context.device);
+      }
+    }
+    return gpus;
+  }
+
+  Resources resources_;
+  std::array<std::array<bool, kMaxDevices>, kMaxDevices> peers_{};
+  std::vector<std::unique_ptr<CudaDevice>> owned_;
+  std::vector<Device*> devices_;
+};
+
+absl::StatusOr<std::vector<DeviceInfo>> Describe(const Selection& selection) {
+  ASSIGN_OR_RETURN(const std::vector<DeviceInfo> gpus, VisibleGpus());
+  ASSIGN_OR_RETURN(const std::vector<Choice> choices, ChooseDevices(selection.devices, gpus));
+  for (uint32_t index = 0; selection.devices.empty() && index < gpus.size(); ++index) {
+    if (std::ranges::count(choices, index, &Choice::index) > 0) continue;
+    spdlog::warn("GPU {} ({}, sm_{}) is left out: a daemon uses up to {} GPUs, here all sm_{}",
+                 index, gpus[index].name, gpus[index].compute_capability, int{kMaxDevices},
+                 gpus.front().compute_capability);
+  }
+  return InfosOf(choices);
 }
 
-absl::StatusOr<std::unique_ptr<Device>> Open() {
-  ASSIGN_OR_RETURN(DeviceInfo info, Describe());
-  Context context;
-  RETURN_IF_ERROR(CU(cuDeviceGet, &context.device, 0));
-  RETURN_IF_ERROR(CU(cuDevicePrimaryCtxRetain, &context.handle, context.device));
-  ASSIGN_OR_RETURN(std::unique_ptr<Transfers> transfers, Transfers::Create(context));
-  constexpr size_t kProgressBytes = Device::kMaxQueues * sizeof(ProgressWord);
-  void* progress = nullptr;
-  RETURN_IF_ERROR(CU(cuMemHostAlloc, &progress, kProgressBytes, CU_MEMHOSTALLOC_DEVICEMAP));
-  std::memset(progress, 0, kProgressBytes);
-  auto* words = static_cast<ProgressWord*>(progress);
-  // Now, because creating a stream can wait for a running kernel.
-  std::vector<std::unique_ptr<Queue>> queues(Device::kMaxQueues);
-  for (size_t i = 0; i < queues.size(); ++i) {
-    ASSIGN_OR_RETURN(queues[i], CreateQueue(context, &words[i].value));
-  }
-  return std::make_unique<CudaDevice>(context, std::move(info), std::move(transfers), words,
-                                      std::move(queues));
+absl::StatusOr<std::unique_ptr<Machine>> Open(const Selection& selection) {
+  ASSIGN_OR_RETURN(const std::vector<DeviceInfo> gpus, VisibleGpus());
+  ASSIGN_OR_RETURN(const std::vector<Choice> choices, ChooseDevices(selection.devices, gpus));
+  auto machine = std::make_unique<CudaMachine>();
+  RETURN_IF_ERROR(machine->Open(choices, selection.peer_copies));
+  return machine;
 }
 
 }  // namespace

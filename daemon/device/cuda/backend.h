@@ -4,7 +4,7 @@
 
 namespace stfd {
 
-// Runs Plans as CUDA graphs on the first GPU that CUDA_VISIBLE_DEVICES shows.
+// Runs Plans as CUDA graphs on GPUs that CUDA_VISIBLE_DEVICES shows.
 const Backend& CudaBackend();
 
 }  // namespace stfd

@@ -6,11 +6,18 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "daemon/ir/types.h"
 
 #define STFD_DRIVER_FUNCTIONS(X)                 \
+  X(cuCtxCreate)                                 \
+  X(cuCtxEnablePeerAccess)                       \
+  X(cuCtxPopCurrent)                             \
   X(cuCtxSetCurrent)                             \
+  X(cuCtxSynchronize)                            \
+  X(cuDeviceCanAccessPeer)                       \
   X(cuDeviceGet)                                 \
   X(cuDeviceGetAttribute)                        \
+  X(cuDeviceGetCount)                            \
   X(cuDeviceGetName)                             \
   X(cuDeviceGetUuid)                             \
   X(cuDevicePrimaryCtxRetain)                    \
@@ -18,7 +25,9 @@
   X(cuDriverGetVersion)                          \
   X(cuEventCreate)                               \
   X(cuEventDestroy)                              \
+  X(cuEventElapsedTime)                          \
   X(cuEventRecord)                               \
+  X(cuEventSynchronize)                          \
   X(cuFuncGetAttribute)                          \
   X(cuFuncGetName)                               \
   X(cuFuncGetParamInfo)                          \
@@ -26,9 +35,14 @@
   X(cuFuncSetAttribute)                          \
   X(cuGetErrorName)                              \
   X(cuGetErrorString)                            \
+  X(cuGraphAddBatchMemOpNode)                    \
+  X(cuGraphAddEmptyNode)                         \
+  X(cuGraphAddHostNode)                          \
   X(cuGraphAddKernelNode)                        \
   X(cuGraphAddMemcpyNode)                        \
   X(cuGraphAddMemsetNode)                        \
+  X(cuGraphAddNode)                              \
+  X(cuGraphConditionalHandleCreate)              \
   X(cuGraphCreate)                               \
   X(cuGraphDestroy)                              \
   X(cuGraphExecDestroy)                          \
@@ -41,6 +55,7 @@
   X(cuInit)                                      \
   X(cuIpcCloseMemHandle)                         \
   X(cuIpcOpenMemHandle)                          \
+  X(cuLaunchHostFunc)                            \
   X(cuLaunchKernelEx)                            \
   X(cuLinkAddData)                               \
   X(cuLinkComplete)                              \
@@ -76,6 +91,7 @@
   X(cuStreamQuery)                               \
   X(cuStreamSynchronize)                         \
   X(cuStreamWaitEvent)                           \
+  X(cuStreamWaitValue32)                         \
   X(cuStreamWriteValue64)
 
 namespace stfd::cuda {
@@ -99,10 +115,11 @@ inline absl::Status ToStatus(CUresult result, std::string_view call) {
   return result == CUDA_SUCCESS ? absl::OkStatus() : ErrorFrom(result, call);
 }
 
-// One device's primary context. Cheap to copy; it lasts as long as the process.
+// One device's context. Cheap to copy; it lasts as long as the process.
 struct Context {
   CUdevice device = 0;
   CUcontext handle = nullptr;
+  Place place = 0;
 
   // Every entry point of the back end calls this first, because any thread may call it.
   void MakeCurrent() const;

@@ -4,46 +4,14 @@
 
 #include "daemon/base/errors.h"
 #include "daemon/device/cuda/node_params.h"
+#include "daemon/device/profiler.h"
 
 namespace stfd::cuda {
+namespace {
 
-absl::StatusOr<std::unique_ptr<Executable>> CudaExecutable::Create(Context context,
-                                                                   const Topology& topology,
-                                                                   std::span<const Node> nodes) {
-  context.MakeCurrent();
-  auto result = std::make_unique<CudaExecutable>(context);
-  RETURN_IF_ERROR(CU(cuGraphCreate, &result->graph_, 0));
-  result->nodes_.resize(nodes.size());
-  std::vector<CUgraphNode> after;
-  for (uint32_t index = 0; index < nodes.size(); ++index) {
-    after.clear();
-    const std::span<const uint16_t> predecessors = topology.Predecessors(index);
-    // Oldest first, as a graph that is written by hand would list them.
-    for (const uint16_t from : std::views::reverse(predecessors)) {
-      after.push_back(result->nodes_[from]);
-    }
-    RETURN_IF_ERROR(std::visit(
-        [&](const auto& node) { return result->Add(result->nodes_[index], after, node); },
-        nodes[index]));
-  }
-  RETURN_IF_ERROR(CU(cuGraphInstantiateWithFlags, &result->executable_, result->graph_, 0));
-  return result;
-}
-
-CudaExecutable::~CudaExecutable() {
-  context_.MakeCurrent();
-  if (executable_ != nullptr) Api().cuGraphExecDestroy(executable_);
-  if (graph_ != nullptr) Api().cuGraphDestroy(graph_);
-}
-
-bool CudaExecutable::Patch(uint32_t index, const Node& node) {
-  context_.MakeCurrent();
-  return std::visit([&](const auto& changed) { return Update(nodes_[index], changed); }, node) ==
-         CUDA_SUCCESS;
-}
-
-absl::Status CudaExecutable::Add(CUgraphNode& added, Dependencies after, const KernelNode& node) {
-  RETURN_IF_ERROR(CU(cuGraphAddKernelNode, &added, graph_, after.data(), after.size(),
+absl::Status AddKernel(CUgraphNode& added, CUgraph graph, std::span<const CUgraphNode> after,
+                       const KernelNode& node) {
+  RETURN_IF_ERROR(CU(cuGraphAddKernelNode, &added, graph, after.data(), after.size(),
                      KernelParams(node).get()));
   const LaunchConfig config(node.shape, nullptr);
   for (const CUlaunchAttribute& attribute : config.attributes()) {
@@ -52,30 +20,183 @@ absl::Status CudaExecutable::Add(CUgraphNode& added, Dependencies after, const K
   return absl::OkStatus();
 }
 
-CUresult CudaExecutable::Update(CUgraphNode target, const KernelNode& node) {
-  return Api().cuGraphExecKernelNodeSetParams(executable_, target, KernelParams(node).get());
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Executable>> CudaExecutable::Create(const Resources& resources,
+                                                                   Place home,
+                                                                   const NodeGraph& graph) {
+  auto result = std::make_unique<CudaExecutable>(resources, home);
+  result->context_.MakeCurrent();
+  RETURN_IF_ERROR(CU(cuGraphCreate, &result->graph_, 0));
+  result->parts_.resize(graph.nodes.size());
+  RETURN_IF_ERROR(result->AddAll(graph, 0, graph.nodes.size(), result->graph_, home).status());
+  result->context_.MakeCurrent();
+  RETURN_IF_ERROR(CU(cuGraphInstantiateWithFlags, &result->executable_, result->graph_, 0));
+  return result;
 }
 
-absl::Status CudaExecutable::Add(CUgraphNode& added, Dependencies after, const CopyNode& node) {
+CudaExecutable::~CudaExecutable() {
+  context_.MakeCurrent();
+  if (executable_ != nullptr) {
+    // The driver lets a launch outlive its executable, but host nodes point into this object.
+    if (!host_parts_.empty()) Api().cuCtxSynchronize();
+    Api().cuGraphExecDestroy(executable_);
+  }
+  if (graph_ != nullptr) Api().cuGraphDestroy(graph_);
+}
+
+bool CudaExecutable::Patch(uint32_t index, const Node& node) {
+  const Part& part = parts_[index];
+  if (FixedPartOf(node) != part.fixed) return false;
+  ContextOf(part).MakeCurrent();
+  return std::visit([&](const auto& changed) { return this->Update(part, changed); }, node);
+}
+
+absl::Status CudaExecutable::Launch(CUstream stream) {
+  for (const HostPart& part : host_parts_) part.line->Append(part.next);
+  context_.MakeCurrent();
+  absl::Status result = CU(cuGraphLaunch, executable_, stream);
+  if (!result.ok()) {
+    for (const HostPart& part : host_parts_) part.line->Withdraw();
+  }
+  return result;
+}
+
+absl::StatusOr<std::vector<CUgraphNode>> CudaExecutable::AddAll(const NodeGraph& source,
+                                                                uint32_t begin, uint32_t end,
+                                                                CUgraph graph, Place device) {
+  const auto following = [&](uint32_t index) {
+    const auto* loop = std::get_if<LoopNode>(&source.nodes[index]);
+    return index + 1 + (loop != nullptr ? loop->body_nodes : 0);
+  };
+  std::vector<CUgraphNode> after;
+  for (uint32_t index = begin; index < end; index = following(index)) {
+    const Node& node = source.nodes[index];
+    after.clear();
+    // Oldest first, as a graph that is written by hand would list them.
+    for (const uint16_t from : std::views::reverse(source.topology.Predecessors(index))) {
+      after.push_back(parts_[from].last);
+      parts_[from].has_successor = true;
+    }
+    Part& part = parts_[index];
+    part.fixed = FixedPartOf(node);
+    part.place = PlaceOf(node, device);
+    ContextOf(part).MakeCurrent();
+    const NodeScope scope(source.names, index);
+    const Position at{source, index, graph, after};
+    RETURN_IF_ERROR(
+        std::visit([&](const auto& added) { return this->Add(part, at, added); }, node));
+    if (part.last == nullptr) part.last = part.first;
+  }
+  std::vector<CUgraphNode> leaves;
+  for (uint32_t index = begin; index < end; index = following(index)) {
+    if (!parts_[index].has_successor) leaves.push_back(parts_[index].last);
+  }
+  return leaves;
+}
+
+absl::Status CudaExecutable::Add(Part& part, const Position& at, const KernelNode& node) {
+  return part.place == kHost ? AddHostTask(part, at, node)
+                             : AddKernel(part.first, at.graph, at.after, node);
+}
+
+bool CudaExecutable::Update(const Part& part, const KernelNode& node) {
+  if (part.place != kHost) return UpdateKernel(part.first, node);
+  host_parts_[part.detail].next.node = node;
+  return true;
+}
+
+absl::Status CudaExecutable::Add(Part& part, const Position& at, const CopyNode& node) {
   const CUDA_MEMCPY3D params = CopyParams(node);
-  return CU(cuGraphAddMemcpyNode, &added, graph_, after.data(), after.size(), &params,
-            context_.handle);
+  return CU(cuGraphAddMemcpyNode, &part.first, at.graph, at.after.data(), at.after.size(), &params,
+            ContextOf(part).handle);
 }
 
-CUresult CudaExecutable::Update(CUgraphNode target, const CopyNode& node) {
+bool CudaExecutable::Update(const Part& part, const CopyNode& node) {
   const CUDA_MEMCPY3D params = CopyParams(node);
-  return Api().cuGraphExecMemcpyNodeSetParams(executable_, target, &params, context_.handle);
+  return Api().cuGraphExecMemcpyNodeSetParams(executable_, part.first, &params,
+                                              ContextOf(part).handle) == CUDA_SUCCESS;
 }
 
-absl::Status CudaExecutable::Add(CUgraphNode& added, Dependencies after, const FillNode& node) {
+absl::Status CudaExecutable::Add(Part& part, const Position& at, const FillNode& node) {
   const CUDA_MEMSET_NODE_PARAMS params = FillParams(node);
-  return CU(cuGraphAddMemsetNode, &added, graph_, after.data(), after.size(), &params,
-            context_.handle);
+  return CU(cuGraphAddMemsetNode, &part.first, at.graph, at.after.data(), at.after.size(), &params,
+            ContextOf(part).handle);
 }
 
-CUresult CudaExecutable::Update(CUgraphNode target, const FillNode& node) {
+bool CudaExecutable::Update(const Part& part, const FillNode& node) {
   const CUDA_MEMSET_NODE_PARAMS params = FillParams(node);
-  return Api().cuGraphExecMemsetNodeSetParams(executable_, target, &params, context_.handle);
+  return Api().cuGraphExecMemsetNodeSetParams(executable_, part.first, &params,
+                                              ContextOf(part).handle) == CUDA_SUCCESS;
+}
+
+absl::Status CudaExecutable::Add(Part& part, const Position& at, const StridedCopyNode& node) {
+  return Add(part, at, resources_.devices[node.device].builtins.StridedCopy(node));
+}
+
+bool CudaExecutable::Update(const Part& part, const StridedCopyNode& node) {
+  return Update(part, resources_.devices[node.device].builtins.StridedCopy(node));
+}
+
+absl::Status CudaExecutable::Add(Part& part, const Position& at, const EmptyNode& /*node*/) {
+  return CU(cuGraphAddEmptyNode, &part.first, at.graph, at.after.data(), at.after.size());
+}
+
+bool CudaExecutable::Update(const Part& /*part*/, const EmptyNode& /*node*/) { return true; }
+
+absl::Status CudaExecutable::Add(Part& part, const Position& at, const LoopNode& node) {
+  const Context& context = ContextOf(part);
+  const Builtins& builtins = resources_.devices[node.device].builtins;
+  LoopPart loop;
+  RETURN_IF_ERROR(CU(cuGraphConditionalHandleCreate, &loop.handle, at.graph, context.handle, 0, 0));
+  RETURN_IF_ERROR(AddKernel(part.first, at.graph, at.after, builtins.EnterLoop(node, loop.handle)));
+
+  CUgraphNodeParams params{.type = CU_GRAPH_NODE_TYPE_CONDITIONAL};
+  params.conditional = {
+      .handle = loop.handle, .type = CU_GRAPH_COND_TYPE_WHILE, .size = 1, .ctx = context.handle};
+  RETURN_IF_ERROR(CU(cuGraphAddNode, &part.last, at.graph, &part.first, nullptr, 1, &params));
+  CUgraph body = params.conditional.phGraph_out[0];
+  ASSIGN_OR_RETURN(
+      const std::vector<CUgraphNode> leaves,
+      AddAll(at.source, at.index + 1, at.index + 1 + node.body_nodes, body, node.device));
+  RETURN_IF_ERROR(AddKernel(loop.end_round, body, leaves, builtins.EndRound(node, loop.handle)));
+  part.detail = loop_parts_.size();
+  loop_parts_.push_back(loop);
+  return absl::OkStatus();
+}
+
+bool CudaExecutable::Update(const Part& part, const LoopNode& node) {
+  const LoopPart& loop = loop_parts_[part.detail];
+  const Builtins& builtins = resources_.devices[node.device].builtins;
+  return UpdateKernel(part.first, builtins.EnterLoop(node, loop.handle)) &&
+         UpdateKernel(loop.end_round, builtins.EndRound(node, loop.handle));
+}
+
+absl::Status CudaExecutable::AddHostTask(Part& part, const Position& at, const KernelNode& node) {
+  ASSIGN_OR_RETURN(std::unique_ptr<HostTaskLine> line, HostTaskLine::Create(*resources_.host));
+  context_.MakeCurrent();
+  const CUDA_HOST_NODE_PARAMS start{HostTaskLine::StartNext, line.get()};
+  RETURN_IF_ERROR(
+      CU(cuGraphAddHostNode, &part.first, at.graph, at.after.data(), at.after.size(), &start));
+  CUstreamBatchMemOpParams operation{};
+  operation.waitValue.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32;
+  operation.waitValue.address = line->word();
+  operation.waitValue.value = HostTaskLine::kDone;
+  operation.waitValue.flags = CU_STREAM_WAIT_VALUE_EQ;
+  const CUDA_BATCH_MEM_OP_NODE_PARAMS wait{context_.handle, 1, &operation};
+  RETURN_IF_ERROR(CU(cuGraphAddBatchMemOpNode, &part.last, at.graph, &part.first, 1, &wait));
+  part.detail = host_parts_.size();
+  host_parts_.push_back({std::move(line), {node, NameOf(at.source, at.index)}});
+  return absl::OkStatus();
+}
+
+bool CudaExecutable::UpdateKernel(CUgraphNode target, const KernelNode& node) {
+  return Api().cuGraphExecKernelNodeSetParams(executable_, target, KernelParams(node).get()) ==
+         CUDA_SUCCESS;
+}
+
+const Context& CudaExecutable::ContextOf(const Part& part) const {
+  return part.place == kHost ? context_ : resources_.devices[part.place].context;
 }
 
 }  // namespace stfd::cuda

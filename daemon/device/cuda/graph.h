@@ -4,38 +4,86 @@
 #include <span>
 #include <vector>
 
-#include "daemon/device/cuda/driver.h"
+#include "daemon/device/cuda/resources.h"
 #include "daemon/device/device.h"
+#include "daemon/device/patching.h"
 
 namespace stfd::cuda {
 
+// One CUDA graph, whose nodes may belong to several contexts.
 class CudaExecutable final : public Executable {
  public:
-  static absl::StatusOr<std::unique_ptr<Executable>> Create(Context context,
-                                                            const Topology& topology,
-                                                            std::span<const Node> nodes);
-  explicit CudaExecutable(Context context) : context_(context) {}
+  static absl::StatusOr<std::unique_ptr<Executable>> Create(const Resources& resources, Place home,
+                                                            const NodeGraph& graph);
+  CudaExecutable(const Resources& resources, Place home)
+      : resources_(resources), context_(resources.devices[home].context) {}
   ~CudaExecutable() override;
 
   bool Patch(uint32_t index, const Node& node) override;
 
-  CUgraphExec handle() const { return executable_; }
+  absl::Status Launch(CUstream stream);
 
  private:
-  using Dependencies = std::span<const CUgraphNode>;
+  // A host node that starts the task, and a node that waits for it.
+  struct HostPart {
+    std::unique_ptr<HostTaskLine> line;
+    HostTaskLine::Task next;
+  };
+
+  // A kernel that enters it, and a conditional node whose body ends with another kernel. The
+  // conditional node cannot be patched, so all that may change is in the kernels' arguments.
+  struct LoopPart {
+    CUgraphConditionalHandle handle = 0;
+    CUgraphNode end_round = nullptr;
+  };
+
+  // What a Node has become.
+  struct Part {
+    CUgraphNode first = nullptr;
+    CUgraphNode last = nullptr;
+    FixedPart fixed;
+    uint16_t detail = 0;  // An index in `host_parts_` or `loop_parts_`.
+    Place place = 0;      // Where it runs.
+    bool has_successor = false;
+  };
+
+  // Where a node is added: to the graph or a loop's body, after some nodes of that.
+  struct Position {
+    const NodeGraph& source;
+    uint32_t index;
+    CUgraph graph;
+    std::span<const CUgraphNode> after;
+  };
+
+  // Returns the nodes that nothing waits for. Nodes with no device of their own go to `device`.
+  absl::StatusOr<std::vector<CUgraphNode>> AddAll(const NodeGraph& source, uint32_t begin,
+                                                  uint32_t end, CUgraph graph, Place device);
 
   // Each kind of node is made and updated by a pair.
-  absl::Status Add(CUgraphNode& added, Dependencies after, const KernelNode& node);
-  CUresult Update(CUgraphNode target, const KernelNode& node);
-  absl::Status Add(CUgraphNode& added, Dependencies after, const CopyNode& node);
-  CUresult Update(CUgraphNode target, const CopyNode& node);
-  absl::Status Add(CUgraphNode& added, Dependencies after, const FillNode& node);
-  CUresult Update(CUgraphNode target, const FillNode& node);
+  absl::Status Add(Part& part, const Position& at, const KernelNode& node);
+  bool Update(const Part& part, const KernelNode& node);
+  absl::Status Add(Part& part, const Position& at, const CopyNode& node);
+  bool Update(const Part& part, const CopyNode& node);
+  absl::Status Add(Part& part, const Position& at, const FillNode& node);
+  bool Update(const Part& part, const FillNode& node);
+  absl::Status Add(Part& part, const Position& at, const StridedCopyNode& node);
+  bool Update(const Part& part, const StridedCopyNode& node);
+  static absl::Status Add(Part& part, const Position& at, const EmptyNode& node);
+  static bool Update(const Part& part, const EmptyNode& node);
+  absl::Status Add(Part& part, const Position& at, const LoopNode& node);
+  bool Update(const Part& part, const LoopNode& node);
 
-  Context context_;
+  absl::Status AddHostTask(Part& part, const Position& at, const KernelNode& node);
+  bool UpdateKernel(CUgraphNode target, const KernelNode& node);
+  const Context& ContextOf(const Part& part) const;
+
+  const Resources& resources_;
+  const Context context_;
   CUgraph graph_ = nullptr;  // A node can be patched only while its source graph lives.
   CUgraphExec executable_ = nullptr;
-  std::vector<CUgraphNode> nodes_;
+  std::vector<Part> parts_;  // By node.
+  std::vector<HostPart> host_parts_;
+  std::vector<LoopPart> loop_parts_;
 };
 
 }  // namespace stfd::cuda

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <utility>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "daemon/base/errors.h"
@@ -32,8 +33,8 @@ absl::Status Refused(std::string_view why, const absl::Status& error) {
 }
 
 // Leaves an unmapped gap on either side, so that a kernel that runs off an end faults.
-absl::StatusOr<std::unique_ptr<Memory>> Map(Context context, CUmemGenericAllocationHandle handle,
-                                            uint64_t size) {
+absl::StatusOr<std::unique_ptr<Memory>> Map(Context context, std::span<const CUdevice> gpus,
+                                            CUmemGenericAllocationHandle handle, uint64_t size) {
   constexpr uint64_t kGap = Device::kAllocationGranularity;
   CUdeviceptr reserved = 0;
   RETURN_IF_ERROR(CU(cuMemAddressReserve, &reserved, size + 2 * kGap, kGap, 0, 0));
@@ -43,15 +44,19 @@ absl::StatusOr<std::unique_ptr<Memory>> Map(Context context, CUmemGenericAllocat
     Api().cuMemAddressFree(reserved, size + 2 * kGap);
   });
   RETURN_IF_ERROR(CU(cuMemMap, address, size, 0, handle, 0));
-  const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, context.device},
-                               CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-  RETURN_IF_ERROR(CU(cuMemSetAccess, address, size, &access, 1));
+  // Peer access between contexts does not cover such mappings.
+  std::vector<CUmemAccessDesc> access;
+  for (const CUdevice gpu : gpus) {
+    access.push_back({{CU_MEM_LOCATION_TYPE_DEVICE, gpu}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE});
+  }
+  RETURN_IF_ERROR(CU(cuMemSetAccess, address, size, access.data(), access.size()));
   return memory;
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Memory>> Allocate(Context context, uint64_t size) {
+absl::StatusOr<std::unique_ptr<Memory>> Allocate(Context context, std::span<const CUdevice> gpus,
+                                                 uint64_t size) {
   context.MakeCurrent();
   const CUmemAllocationProp properties{
       .type = CU_MEM_ALLOCATION_TYPE_PINNED,
@@ -61,7 +66,7 @@ absl::StatusOr<std::unique_ptr<Memory>> Allocate(Context context, uint64_t size)
   RETURN_IF_ERROR(InContext(absl::StrCat("allocating ", size, " bytes"),
                             CU(cuMemCreate, &handle, size, &properties, 0)));
   const absl::Cleanup release = [&] { Api().cuMemRelease(handle); };  // The mapping holds it.
-  return Map(context, handle, size);
+  return Map(context, gpus, handle, size);
 }
 
 absl::StatusOr<std::unique_ptr<Memory>> ImportIpc(Context context, std::string_view handle) {
@@ -86,7 +91,8 @@ absl::StatusOr<std::unique_ptr<Memory>> ImportIpc(Context context, std::string_v
                                       [=] { Api().cuIpcCloseMemHandle(address); });
 }
 
-absl::StatusOr<std::unique_ptr<Memory>> ImportVmm(Context context, int fd, uint64_t size) {
+absl::StatusOr<std::unique_ptr<Memory>> ImportVmm(Context context, std::span<const CUdevice> gpus,
+                                                  int fd, uint64_t size) {
   context.MakeCurrent();
   CUmemGenericAllocationHandle handle = 0;
   RETURN_IF_ERROR(
@@ -100,7 +106,7 @@ absl::StatusOr<std::unique_ptr<Memory>> ImportVmm(Context context, int fd, uint6
       properties.location.id != context.device) {
     return Invalid("the descriptor's memory is not on the device that was named");
   }
-  auto memory = Map(context, handle, size);
+  auto memory = Map(context, gpus, handle, size);
   RETURN_IF_ERROR(Refused(absl::StrCat("the allocation does not have exactly ", size, " bytes"),
                           memory.status()));
   return memory;
@@ -108,9 +114,6 @@ absl::StatusOr<std::unique_ptr<Memory>> ImportVmm(Context context, int fd, uint6
 
 absl::StatusOr<std::unique_ptr<Memory>> Pin(Context context, std::span<std::byte> host) {
   context.MakeCurrent();
-  if (context.Attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) == 0) {
-    return Fail(ErrorKind::kUnsupported, "this GPU cannot address host memory by its own address");
-  }
   RETURN_IF_ERROR(CU(cuMemHostRegister, host.data(), host.size(),
                      CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP));
   return std::make_unique<CudaMemory>(context, reinterpret_cast<uint64_t>(host.data()), host.size(),

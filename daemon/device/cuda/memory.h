@@ -10,9 +10,12 @@
 
 namespace stfd::cuda {
 
-absl::StatusOr<std::unique_ptr<Memory>> Allocate(Context context, uint64_t size);
+// `gpus` may address the memory.
+absl::StatusOr<std::unique_ptr<Memory>> Allocate(Context context, std::span<const CUdevice> gpus,
+                                                 uint64_t size);
 absl::StatusOr<std::unique_ptr<Memory>> ImportIpc(Context context, std::string_view handle);
-absl::StatusOr<std::unique_ptr<Memory>> ImportVmm(Context context, int fd, uint64_t size);
+absl::StatusOr<std::unique_ptr<Memory>> ImportVmm(Context context, std::span<const CUdevice> gpus,
+                                                  int fd, uint64_t size);
 absl::StatusOr<std::unique_ptr<Memory>> Pin(Context context, std::span<std::byte> host);
 
 }  // namespace stfd::cuda

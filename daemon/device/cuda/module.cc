@@ -87,7 +87,10 @@ class CudaModule final : public Module {
                            AttributeOf(handle, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT),
                            AttributeOf(handle, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)}});
 
-    Kernel kernel{.name = name, .id = digest.With(name), .handle = &functions_.back()};
+    Kernel kernel{.name = name,
+                  .id = digest.With(name),
+                  .handle = &functions_.back(),
+                  .place = context_.place};
     size_t offset = 0;
     size_t bytes = 0;
     while (Api().cuFuncGetParamInfo(handle, kernel.parameters.size(), &offset, &bytes) ==

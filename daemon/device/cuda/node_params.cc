@@ -87,16 +87,30 @@ KernelParams::KernelParams(const KernelNode& node) {
              arguments_.data()};
 }
 
-CUDA_MEMCPY3D CopyParams(const CopyNode& node) {
-  const auto type = [](const Location& end) {
-    return end.on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+Place PlaceOf(const Node& node, Place otherwise) {
+  const auto device = [](const Location& end, Place other) {
+    return end.place == kHost ? other : end.place;
   };
-  return {.srcMemoryType = type(node.from),
-          .srcHost = node.from.on_host ? reinterpret_cast<void*>(node.from.address) : nullptr,
-          .srcDevice = node.from.on_host ? 0 : node.from.address,
-          .dstMemoryType = type(node.to),
-          .dstHost = node.to.on_host ? reinterpret_cast<void*>(node.to.address) : nullptr,
-          .dstDevice = node.to.on_host ? 0 : node.to.address,
+  if (const auto* kernel = std::get_if<KernelNode>(&node)) return kernel->kernel->place;
+  // Between peers the source pushes, as writes across a link need no answer.
+  if (const auto* copy = std::get_if<CopyNode>(&node)) {
+    return device(copy->from, device(copy->to, otherwise));
+  }
+  if (const auto* fill = std::get_if<FillNode>(&node)) return device(fill->to, otherwise);
+  if (const auto* copy = std::get_if<StridedCopyNode>(&node)) return copy->device;
+  if (const auto* loop = std::get_if<LoopNode>(&node)) return loop->device;
+  return otherwise;
+}
+
+CUDA_MEMCPY3D CopyParams(const CopyNode& node) {
+  const bool from_host = node.from.place == kHost;
+  const bool to_host = node.to.place == kHost;
+  return {.srcMemoryType = from_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE,
+          .srcHost = from_host ? reinterpret_cast<void*>(node.from.address) : nullptr,
+          .srcDevice = from_host ? 0 : node.from.address,
+          .dstMemoryType = to_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE,
+          .dstHost = to_host ? reinterpret_cast<void*>(node.to.address) : nullptr,
+          .dstDevice = to_host ? 0 : node.to.address,
           .WidthInBytes = node.bytes,
           .Height = 1,
           .Depth = 1};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 
 #include "absl/container/inlined_vector.h"
 #include "daemon/device/cuda/driver.h"
@@ -39,6 +40,14 @@ class KernelParams {
   absl::InlinedVector<void*, 16> arguments_;
   CUDA_KERNEL_NODE_PARAMS params_;
 };
+
+// Where the node runs; `otherwise` if any device will do. Only a kernel runs on the host.
+Place PlaceOf(const Node& node, Place otherwise);
+
+// Empty if no profiler listens.
+inline std::string NameOf(const NodeGraph& graph, uint32_t index) {
+  return graph.names.empty() ? "" : graph.names[index];
+}
 
 CUDA_MEMCPY3D CopyParams(const CopyNode& node);
 CUDA_MEMSET_NODE_PARAMS FillParams(const FillNode& node);

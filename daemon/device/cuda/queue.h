@@ -3,13 +3,20 @@
 #include <cstdint>
 #include <memory>
 
-#include "daemon/device/cuda/driver.h"
+#include "daemon/device/cuda/resources.h"
 #include "daemon/device/device.h"
 
 namespace stfd::cuda {
 
-// A stream. It writes its marks to `progress`, a zeroed word of pinned memory: reading that is
-// cheaper than asking the driver, and sees the end of a launch sooner.
-absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(Context context, uint64_t* progress);
+// Pinned memory to which a stream writes how far it has come. Reading that is cheaper than asking
+// the driver, and sees the end of a launch sooner.
+struct alignas(64) Progress {
+  uint64_t marks = 0;
+  uint64_t waits = 0;
+};
+
+// A stream of the device `home`.
+absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(const Resources& resources, Place home,
+                                                   Progress& progress);
 
 }  // namespace stfd::cuda

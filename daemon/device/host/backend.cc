@@ -2,23 +2,38 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <vector>
 
+#include "absl/strings/str_format.h"
 #include "daemon/base/errors.h"
 #include "daemon/base/worker_pool.h"
-#include "daemon/device/host/module.h"
+#include "daemon/device/host/address_book.h"
 #include "daemon/device/host/queue.h"
+#include "daemon/device/host/rules.h"
+#include "daemon/device/host/work.h"
+#include "daemon/device/selection.h"
+#include "daemon/device/shared_object.h"
 #include "posix/mapping.h"
 
 namespace stfd {
 namespace host {
 namespace {
 
-DeviceInfo Describe() {
-  // A quarter of the machine, so that a greedy client meets an error before the OOM killer.
-  const uint64_t memory_bytes = sysconf(_SC_PHYS_PAGES) * posix::PageSize() / 4;
-  return {"GPU-00000000-0000-0000-0000-000000000000", "host threads", memory_bytes};
+absl::StatusOr<std::vector<DeviceInfo>> Describe(const Selection& selection) {
+  // A quarter of the machine together, so that a greedy client meets an error before the OOM
+  // killer.
+  const uint64_t memory_bytes = sysconf(_SC_PHYS_PAGES) * posix::PageSize() / 4 /
+                                std::max<size_t>(selection.devices.size(), 1);
+  std::vector<DeviceInfo> available(selection.devices.empty() ? 1 : kMaxDevices);
+  for (size_t index = 0; index < available.size(); ++index) {
+    available[index] = {absl::StrFormat("GPU-00000000-0000-0000-0000-%012x", index), "host threads",
+                        memory_bytes};
+  }
+  ASSIGN_OR_RETURN(const std::vector<Choice> choices, ChooseDevices(selection.devices, available));
+  return InfosOf(choices);
 }
 
 absl::Status NeedsGpu(std::string_view what) {
@@ -26,28 +41,55 @@ absl::Status NeedsGpu(std::string_view what) {
               " needs a GPU, and this daemon runs the host back end");
 }
 
-class HostMemory final : public Memory {
+// It claims to freeze, as on CUDA, so that releases take the same path.
+class PinnedMemory final : public Memory {
  public:
-  HostMemory(posix::Mapping mapping, std::atomic<uint64_t>& used)
+  PinnedMemory(AddressBook& addresses, std::span<std::byte> bytes)
+      : Memory(reinterpret_cast<uint64_t>(bytes.data()), bytes.size(), /*freezes=*/true),
+        addresses_(addresses) {
+    addresses.Add(address(), size(), kHost);
+  }
+  ~PinnedMemory() override { addresses_.Remove(address()); }
+
+ private:
+  AddressBook& addresses_;
+};
+
+class DeviceMemory final : public Memory {
+ public:
+  DeviceMemory(AddressBook& addresses, Place place, posix::Mapping mapping,
+               std::atomic<uint64_t>& used)
       : Memory(reinterpret_cast<uint64_t>(mapping.data()), mapping.size(), /*freezes=*/false),
         mapping_(std::move(mapping)),
-        used_(used) {}
-  ~HostMemory() override { used_ -= size(); }
+        addresses_(addresses),
+        used_(used) {
+    addresses.Add(address(), size(), place);
+  }
+  ~DeviceMemory() override {
+    addresses_.Remove(address());
+    used_ -= size();
+  }
 
  private:
   posix::Mapping mapping_;
+  AddressBook& addresses_;
   std::atomic<uint64_t>& used_;
 };
 
 class HostDevice final : public Device {
  public:
+  HostDevice(DeviceInfo info, Place place, AddressBook& addresses, const Rules& rules)
+      : info_(std::move(info)), place_(place), addresses_(addresses), rules_(rules) {}
+
   const DeviceInfo& info() const override { return info_; }
 
   absl::StatusOr<std::unique_ptr<Memory>> Allocate(uint64_t size) override {
     const uint64_t used = used_bytes_.fetch_add(size);
     posix::Mapping mapping;
     if (used + size <= info_.memory_bytes) mapping = posix::Mapping::Anonymous(size);
-    if (mapping) return std::make_unique<HostMemory>(std::move(mapping), used_bytes_);
+    if (mapping) {
+      return std::make_unique<DeviceMemory>(addresses_, place_, std::move(mapping), used_bytes_);
+    }
     used_bytes_ -= size;
     return Fail(ErrorKind::kOutOfMemory, "the device has no room for ", size, " bytes: ", used,
                 " of ", info_.memory_bytes, " are in use");
@@ -59,11 +101,6 @@ class HostDevice final : public Device {
 
   absl::StatusOr<std::unique_ptr<Memory>> ImportVmm(int /*fd*/, uint64_t /*size*/) override {
     return NeedsGpu("a VMM descriptor");
-  }
-
-  // It claims to freeze, as on CUDA, so that releases take the same path.
-  absl::StatusOr<std::unique_ptr<Memory>> Pin(std::span<std::byte> host) override {
-    return std::make_unique<Memory>(reinterpret_cast<uint64_t>(host.data()), host.size(), true);
   }
 
   absl::Status Read(uint64_t address, std::span<char> into) override {
@@ -87,39 +124,71 @@ class HostDevice final : public Device {
 
   absl::StatusOr<std::unique_ptr<Module>> Load(const Digest& digest,
                                                const std::string& image) override {
-    return LoadSharedObject(digest, image);
+    return LoadSharedObject(digest, image, place_);
   }
 
   absl::Status CheckLaunch(const Kernel& /*kernel*/, const LaunchShape& /*shape*/) override {
     return NeedsGpu("a kernel task");
   }
 
-  absl::StatusOr<std::unique_ptr<Executable>> Instantiate(const Topology& topology,
-                                                          std::span<const Node> nodes) override {
-    return MakeExecutable(topology, nodes);
+  absl::StatusOr<std::unique_ptr<Executable>> Instantiate(const NodeGraph& graph) override {
+    return MakeExecutable(rules_, graph);
   }
 
   absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(std::function<void()> progressed) override {
-    return MakeQueue(threads_, std::move(progressed));
+    return MakeQueue(rules_, threads_, std::move(progressed));
   }
 
  private:
-  const DeviceInfo info_ = Describe();
+  const DeviceInfo info_;
+  const Place place_;
+  AddressBook& addresses_;
+  const Rules& rules_;
   std::atomic<uint64_t> used_bytes_ = 0;
   // More than there are cores, so that long tasks do not hold up short ones.
   WorkerPool threads_{2 * kMaxQueues};
 };
 
+class HostMachine final : public Machine {
+ public:
+  HostMachine(const std::vector<DeviceInfo>& infos, bool peers)
+      : peers_(peers), rules_(addresses_, infos.size(), peers) {
+    for (const DeviceInfo& info : infos) {
+      owned_.push_back(std::make_unique<HostDevice>(info, owned_.size(), addresses_, rules_));
+      devices_.push_back(owned_.back().get());
+    }
+  }
+
+  std::span<Device* const> devices() const override { return devices_; }
+  bool ArePeers(Place /*a*/, Place /*b*/) const override { return peers_; }
+
+  absl::StatusOr<std::unique_ptr<Memory>> Pin(std::span<std::byte> host) override {
+    return std::make_unique<PinnedMemory>(addresses_, host);
+  }
+
+  absl::StatusOr<std::unique_ptr<Module>> LoadOnHost(const Digest& digest,
+                                                     const std::string& image) override {
+    return LoadSharedObject(digest, image, kHost);
+  }
+
+ private:
+  const bool peers_;
+  AddressBook addresses_;
+  const Rules rules_;
+  std::vector<std::unique_ptr<HostDevice>> owned_;
+  std::vector<Device*> devices_;
+};
+
+absl::StatusOr<std::unique_ptr<Machine>> Open(const Selection& selection) {
+  ASSIGN_OR_RETURN(const std::vector<DeviceInfo> infos, Describe(selection));
+  return std::make_unique<HostMachine>(infos, selection.peer_copies);
+}
+
 }  // namespace
 }  // namespace host
 
 const Backend& HostBackend() {
-  static constexpr Backend kBackend{
-      .name = "host",
-      .describe = []() -> absl::StatusOr<DeviceInfo> { return host::Describe(); },
-      .open = []() -> absl::StatusOr<std::unique_ptr<Device>> {
-        return std::make_unique<host::HostDevice>();
-      }};
+  static constexpr Backend kBackend{"host", host::Describe, host::Open};
   return kBackend;
 }
 

@@ -4,7 +4,7 @@
 
 namespace stfd {
 
-// Runs Plans on a pool of threads, with ordinary memory posing as a device's.
+// Runs Plans on a pool of threads, with ordinary memory posing as that of up to 16 devices.
 const Backend& HostBackend();
 
 }  // namespace stfd

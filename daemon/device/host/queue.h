@@ -1,20 +1,18 @@
-// Runs graphs on threads.
 #pragma once
 
 #include <functional>
 #include <memory>
-#include <span>
 
 #include "daemon/base/worker_pool.h"
 #include "daemon/device/device.h"
+#include "daemon/device/host/rules.h"
 
 namespace stfd::host {
 
-// Host memory and the host back end's device memory are both plain addresses.
-inline std::byte* PointerTo(uint64_t address) { return reinterpret_cast<std::byte*>(address); }
+absl::StatusOr<std::unique_ptr<Executable>> MakeExecutable(const Rules& rules,
+                                                           const NodeGraph& graph);
 
-std::unique_ptr<Executable> MakeExecutable(const Topology& topology, std::span<const Node> nodes);
-
-std::unique_ptr<Queue> MakeQueue(WorkerPool& threads, std::function<void()> progressed);
+std::unique_ptr<Queue> MakeQueue(const Rules& rules, WorkerPool& threads,
+                                 std::function<void()> progressed);
 
 }  // namespace stfd::host

@@ -1,4 +1,4 @@
-#include "daemon/device/host/module.h"
+#include "daemon/device/shared_object.h"
 
 #include <dlfcn.h>
 #include <sys/mman.h>
@@ -7,17 +7,19 @@
 #include <vector>
 
 #include "daemon/base/errors.h"
+#include "daemon/ir/entries.h"
 #include "posix/unique_fd.h"
 
-namespace stfd::host {
+namespace stfd {
 namespace {
 
 class SharedObject final : public Module {
  public:
-  SharedObject(const Digest& digest, void* library) : library_(library) {
-    for (const char* name : {kFlatEntry, kIndexedEntry}) {
+  SharedObject(const Digest& digest, void* library, Place place) : library_(library) {
+    for (const char* name : {kFlatEntry, kIndexedEntry, kCombineEntry}) {
       if (void* entry = dlsym(library, name)) {
-        kernels_.push_back({.name = name, .id = digest.With(name), .handle = entry});
+        kernels_.push_back(
+            {.name = name, .id = digest.With(name), .handle = entry, .place = place});
       }
     }
   }
@@ -42,14 +44,14 @@ std::string UniquePathTo(int fd) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Module>> LoadSharedObject(const Digest& digest,
-                                                         const std::string& image) {
+                                                         const std::string& image, Place place) {
   const posix::UniqueFd file(memfd_create("stfd-module", MFD_CLOEXEC));
   if (!file || write(file.get(), image.data(), image.size()) != std::ssize(image)) {
     return SystemError("storing a module");
   }
   void* library = dlopen(UniquePathTo(file.get()).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) return CompileError("the compiled task does not load", dlerror());
-  return std::make_unique<SharedObject>(digest, library);
+  return std::make_unique<SharedObject>(digest, library, place);
 }
 
-}  // namespace stfd::host
+}  // namespace stfd

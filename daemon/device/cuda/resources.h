@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "daemon/device/cuda/builtins.h"
+#include "daemon/device/cuda/driver.h"
+#include "daemon/device/cuda/host_tasks.h"
+#include "daemon/device/cuda/stream_pool.h"
+
+namespace stfd::cuda {
+
+// What a graph or a queue needs of the whole machine, since its nodes may be anywhere.
+struct Resources {
+  struct OfDevice {
+    Context context;
+    Builtins builtins;
+    std::unique_ptr<StreamPool> streams;
+    CUstream idle_stream = nullptr;  // To ask whether the context has faulted.
+  };
+
+  std::vector<OfDevice> devices;  // By Place.
+  std::unique_ptr<HostWorkers> host;
+};
+
+}  // namespace stfd::cuda

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daemon/device/device.h"
+#include "posix/mapping.h"
+
+namespace stfd::testing {
+
+// A NodeGraph in the making.
+struct Sketch {
+  uint16_t Add(Node node, std::initializer_list<uint16_t> after = {});
+  NodeGraph graph() const { return {topology, nodes, names}; }
+
+  Topology topology;
+  std::vector<Node> nodes;
+  std::vector<std::string> names;
+};
+
+// Two devices and the host, each with some words of memory and two kernels, and a queue on device
+// 0. With only one GPU, it opens that twice.
+class TestMachine {
+ public:
+  static constexpr uint64_t kBytes = Device::kAllocationGranularity;
+
+  static absl::StatusOr<std::unique_ptr<TestMachine>> Open(const Backend& backend,
+                                                           bool peer_copies);
+
+  Machine& machine() { return *machine_; }
+  Queue& queue() { return *queue_; }
+
+  Location At(Place place, uint64_t word) const;
+  // Sets the word to `factor` times itself plus `term`.
+  KernelNode Step(Place place, uint64_t word, uint64_t factor, uint64_t term) const;
+  // Waits up to 5 s until the word is not zero, and then copies it to the next one.
+  KernelNode Await(Place place, uint64_t word) const;
+
+  void Clear();
+  void Write(Place place, uint64_t word, const std::vector<uint64_t>& values);
+  std::vector<uint64_t> Read(Place place, uint64_t word, size_t count = 1);
+
+ private:
+  struct Site {
+    std::unique_ptr<Memory> memory;
+    std::unique_ptr<Module> module;
+    Kernel step;
+    Kernel await;
+  };
+
+  absl::Status Equip(Place place);
+
+  std::unique_ptr<Machine> machine_;
+  posix::Mapping host_memory_ = posix::Mapping::Anonymous(kBytes);
+  std::array<Site, kPlaces> sites_;
+  std::unique_ptr<Queue> queue_;
+};
+
+}  // namespace stfd::testing
