@@ -148,7 +148,8 @@ struct TestRing {
     CHECK(ValueOrDie(server->Peek()) != nullptr);
     server->Pop();
     bindings.clear();
-    return server->Decode(file, bindings);
+    std::vector<FencePoint> fences;
+    return server->Decode(file, bindings, fences);
   }
 
   Fds fds;

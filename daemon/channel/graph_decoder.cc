@@ -16,6 +16,42 @@ absl::Status SetType(int number, Slot& slot) {
   return slot.type == DataType::kNone ? Invalid("it has no known type") : absl::OkStatus();
 }
 
+absl::Status DecodeParameter(const v1::Parameter& given, Parameter& parameter) {
+  RETURN_IF_ERROR(CheckLimit("bytes in a name", given.name().size(), limits::kNameBytes));
+  if (!v1::AccessMode_IsValid(given.mode()))
+    return Invalid("there is no access mode ", given.mode());
+  if (!v1::Reduction_IsValid(given.reduction()))
+    return Invalid("there is no reduction ", given.reduction());
+  parameter = {given.name(), Access::kNone, given.strided(), given.by_value(),
+               static_cast<Reduction>(given.reduction())};
+  if (given.mode() == v1::ACCESS_MODE_REDUCE) {
+    parameter.access = given.accumulate() ? Access::kReadWrite : Access::kWrite;
+    return parameter.Reduces()
+               ? absl::OkStatus()
+               : Invalid("argument ", Quoted(given.name()), " is reduced, but names no reduction");
+  }
+  if (parameter.Reduces() || given.accumulate()) {
+    return Invalid("argument ", Quoted(given.name()),
+                   " names a reduction or accumulates, but its mode is not reduce");
+  }
+  parameter.access = static_cast<Access>(given.mode());
+  return absl::OkStatus();
+}
+
+absl::Status DecodePlaces(const v1::Operation& given, Operation& operation) {
+  RETURN_IF_ERROR(CheckLimit("places of a task", given.places_size(), limits::kPieces));
+  if (!v1::Partition_IsValid(given.partition()))
+    return Invalid("there is no partition ", given.partition());
+  operation.cyclic = given.partition() == v1::PARTITION_CYCLIC;
+  for (const v1::Place& place : given.places()) {
+    if (!place.has_host() && place.device().empty())
+      return Invalid("a place names no device, nor the host");
+    RETURN_IF_ERROR(CheckLimit("bytes in a name", place.device().size(), limits::kNameBytes));
+    operation.places.push_back(place.device());
+  }
+  return absl::OkStatus();
+}
+
 class GraphDecoder {
  public:
   explicit GraphDecoder(const v1::GraphDef& graph) : graph_(graph) {}
@@ -43,6 +79,7 @@ class GraphDecoder {
       if (const absl::Status added = AddTask(index, task); !added.ok()) return InTask(index, added);
       ++index;
     }
+    program_.device_quota_bytes = graph_.device_quota_bytes();
     return std::move(program_);
   }
 
@@ -82,8 +119,8 @@ class GraphDecoder {
       return Invalid("an earlier slot is also called ", Quoted(given.name()));
     }
     Slot slot{.first_size = static_cast<uint32_t>(program_.sizes.size())};
-    if (given.has_data()) {
-      RETURN_IF_ERROR(DecodeData(given.data(), slot));
+    if (given.has_data() || given.has_temporary() || given.has_token()) {
+      RETURN_IF_ERROR(DecodeData(index, given, slot));
       slot.at = program_.data_slots.size();
       program_.data_slots.push_back(index);
     } else if (given.has_scalar()) {
@@ -97,18 +134,27 @@ class GraphDecoder {
       slot.at = program_.size_slots.size();
       program_.size_slots.push_back(index);
     } else {
-      return Invalid("it is not data, a scalar or a size");
+      return Invalid("it is not data, a scalar, a size, a temporary or a token");
     }
     program_.slots.push_back(slot);
     return absl::OkStatus();
   }
 
-  absl::Status DecodeData(const v1::DataSlot& data, Slot& slot) {
-    RETURN_IF_ERROR(CheckLimit("axes", data.shape_size(), limits::kRank));
+  absl::Status DecodeData(uint32_t index, const v1::Slot& given, Slot& slot) {
     slot.kind = SlotKind::kData;
+    program_.plain &= given.has_data();
+    if (given.has_token()) {
+      slot.storage = Storage::kToken;
+      return SetType(v1::DATA_TYPE_UINT8, slot);
+    }
+    const v1::DataSlot& data = given.has_data() ? given.data() : given.temporary();
+    RETURN_IF_ERROR(CheckLimit("axes", data.shape_size(), limits::kRank));
+    slot.storage = given.has_data() ? Storage::kBound : Storage::kTemporary;
     slot.rank = data.shape_size();
-    for (const v1::Size& size : data.shape())
-      RETURN_IF_ERROR(AddSize(size, Size{}, AllSlots(), program_.sizes));
+    for (const v1::Size& size : data.shape()) {
+      RETURN_IF_ERROR(given.has_data() ? AddSize(size, Size{}, AllSlots(), program_.sizes)
+                                       : AddSize(size, std::nullopt, index, program_.sizes));
+    }
     return SetType(data.type(), slot);
   }
 
@@ -150,17 +196,34 @@ class GraphDecoder {
         CheckLimit("arguments of a task", given.parameters_size(), limits::kKernelParameters));
     operation.parameters.reserve(given.parameters_size());
     for (const v1::Parameter& parameter : given.parameters()) {
-      RETURN_IF_ERROR(CheckLimit("bytes in a name", parameter.name().size(), limits::kNameBytes));
-      if (!v1::AccessMode_IsValid(parameter.mode()))
-        return Invalid("there is no access mode ", parameter.mode());
-      operation.parameters.push_back(
-          {parameter.name(), static_cast<Access>(parameter.mode()), parameter.strided()});
+      RETURN_IF_ERROR(DecodeParameter(parameter, operation.parameters.emplace_back()));
     }
+    RETURN_IF_ERROR(DecodeKind(given, operation));
+    RETURN_IF_ERROR(DecodePlaces(given, operation));
+    operation.check_bounds = given.check_bounds();
+    program_.plain &= operation.places.empty() && !operation.IsLoop() && !operation.check_bounds &&
+                      !operation.Reduces() &&
+                      std::ranges::none_of(operation.parameters, &Parameter::by_value);
+    return absl::OkStatus();
+  }
+
+  absl::Status DecodeKind(const v1::Operation& given, Operation& operation) const {
     if (given.has_kernel()) return DecodeKernel(given.kernel(), operation);
     if (given.has_map()) return SetSource(OpKind::kMap, given.map().source(), operation);
     if (given.has_parallel_for()) return DecodeParallelFor(given.parallel_for(), operation);
-    if (!given.has_copy() && !given.has_fill()) return Invalid("its operation is of no known kind");
-    if (!operation.parameters.empty()) return Invalid("a copy or fill lists no parameters");
+    if (!given.has_copy() && !given.has_fill() && !given.has_repeat() && !given.has_while_loop()) {
+      return Invalid("its operation is of no known kind");
+    }
+    if (!operation.parameters.empty()) return Invalid("a copy, fill or loop lists no parameters");
+    if (given.has_repeat()) {
+      operation.kind = OpKind::kRepeat;
+      return AddSize(given.repeat().count(), std::nullopt, AllSlots(), operation.sizes);
+    }
+    if (given.has_while_loop()) {
+      operation.kind = OpKind::kWhile;
+      operation.parameters = {{"condition", Access::kRead}};
+      return AddSize(given.while_loop().max_rounds(), std::nullopt, AllSlots(), operation.sizes);
+    }
     if (given.has_copy()) {
       operation.kind = OpKind::kCopy;
       operation.parameters = {{"source", Access::kRead}, {"destination", Access::kWrite}};
@@ -231,6 +294,14 @@ class GraphDecoder {
       if (argument >= program_.slots.size()) return Invalid("there is no slot ", argument);
       program_.arguments.push_back(argument);
       Slot& slot = program_.slots[argument];
+      if (slot.storage == Storage::kToken) {
+        return Invalid(DescribeParameter(operation, i),
+                       " is a token, which goes among the task's tokens");
+      }
+      if (operation.kind == OpKind::kFill && i == 1 && operation.first_task == index &&
+          slot.kind == SlotKind::kData) {
+        operation.parameters[i].access = Access::kRead;
+      }
       const Access access = operation.parameters[i].access;
       if ((slot.kind == SlotKind::kData) != (access != Access::kNone)) {
         return Invalid(DescribeParameter(operation, i),
@@ -246,11 +317,52 @@ class GraphDecoder {
       slot.use = slot.use | access;
       ++i;
     }
-    return CheckLimit("arguments in a graph", program_.arguments.size(), limits::kArguments);
+    RETURN_IF_ERROR(AddTokens(given, program_.tasks.back()));
+    RETURN_IF_ERROR(AddBody(index, given.body(), operation));
+    return CheckLimit("arguments in a graph", program_.arguments.size() + program_.tokens.size(),
+                      limits::kArguments);
+  }
+
+  absl::Status AddTokens(const v1::Task& given, Task& task) {
+    if (given.tokens().empty()) return absl::OkStatus();
+    RETURN_IF_ERROR(CheckLimit("tokens of a task", given.tokens_size(), limits::kKernelParameters));
+    task.first_token = program_.tokens.size();
+    task.tokens = given.tokens_size();
+    for (const v1::TokenUse& use : given.tokens()) {
+      if (use.slot() >= program_.slots.size() ||
+          program_.slots[use.slot()].storage != Storage::kToken) {
+        return Invalid("slot ", use.slot(), " is used as a token, but is not one");
+      }
+      if (use.mode() < v1::ACCESS_MODE_READ || use.mode() > v1::ACCESS_MODE_READ_WRITE) {
+        return Invalid("a token is read, written or both");
+      }
+      program_.tokens.push_back({use.slot(), static_cast<Access>(use.mode())});
+      Slot& slot = program_.slots[use.slot()];
+      slot.use = slot.use | program_.tokens.back().access;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddBody(uint32_t index, uint32_t body, const Operation& operation) {
+    if (!operation.IsLoop())
+      return body == 0 ? absl::OkStatus() : Invalid("it has a body, but is no loop");
+    while (!loop_ends_.empty() && loop_ends_.back() <= index) loop_ends_.pop_back();
+    const uint32_t room =
+        (loop_ends_.empty() ? graph_.tasks_size() : loop_ends_.back()) - index - 1;
+    if (body > room) {
+      return Invalid("its body has ", body, " tasks, but only ", room, " follow it in the ",
+                     loop_ends_.empty() ? "graph" : "loop around it");
+    }
+    program_.tasks.back().body = body;
+    program_.loops.push_back(index);
+    loop_ends_.push_back(index + 1 + body);
+    RETURN_IF_ERROR(CheckLimit("loops in a graph", program_.loops.size(), limits::kLoops));
+    return CheckLimit("loops inside each other", loop_ends_.size(), limits::kLoopDepth);
   }
 
   const v1::GraphDef& graph_;
   Program program_;
+  std::vector<uint32_t> loop_ends_;  // Of the loops that are open, outermost first.
 };
 
 }  // namespace

@@ -42,8 +42,7 @@ class Cursor {
   bool overran_ = false;
 };
 
-absl::Status DecodeBinding(Cursor& cursor, Binding& binding) {
-  const auto record = cursor.Read<ring::BindingRecord>();
+absl::Status DecodeBinding(Cursor& cursor, const ring::BindingRecord& record, Binding& binding) {
   binding.slot = record.slot;
   switch (record.kind) {
     case ring::BindingKind::kView: {
@@ -128,7 +127,8 @@ absl::StatusOr<const ring::LaunchRecord*> RingServer::PeekSlow() {
   return &header_;
 }
 
-absl::Status RingServer::Decode(std::string_view& file, std::vector<Binding>& bindings) const {
+absl::Status RingServer::Decode(std::string_view& file, std::vector<Binding>& bindings,
+                                std::vector<FencePoint>& fences) const {
   if (header_.kind != ring::kLaunchRecord || header_.header_bytes != sizeof(header_)) {
     return Fail(ErrorKind::kUnsupported, "a record of kind ", header_.kind, " with a header of ",
                 header_.header_bytes, " bytes is not known");
@@ -137,7 +137,13 @@ absl::Status RingServer::Decode(std::string_view& file, std::vector<Binding>& bi
   cursor.Bytes(sizeof(header_));
   file = cursor.Bytes(header_.file_bytes);
   for (uint32_t i = 0; i < header_.bindings && !cursor.overran(); ++i) {
-    RETURN_IF_ERROR(DecodeBinding(cursor, bindings.emplace_back()));
+    const auto record = cursor.Read<ring::BindingRecord>();
+    const bool signal = record.kind == ring::BindingKind::kSignal;
+    if (signal || record.kind == ring::BindingKind::kWait) {
+      fences.push_back({cursor.Read<uint64_t>(), cursor.Read<uint64_t>(), signal});
+    } else {
+      RETURN_IF_ERROR(DecodeBinding(cursor, record, bindings.emplace_back()));
+    }
   }
   return cursor.overran() ? Invalid("the record ends before its contents do") : absl::OkStatus();
 }
@@ -152,8 +158,19 @@ void RingServer::Complete(uint16_t index, uint64_t sequence, const absl::Status&
                         .nodes_patched = report.nodes_patched,
                         .queued_ns = Nanoseconds(report.queued),
                         .building_ns = Nanoseconds(report.building),
-                        .running_ns = Nanoseconds(report.running)};
-  if (!status.ok()) {
+                        .running_ns = Nanoseconds(report.running),
+                        .transfers = report.transfers,
+                        .loops = static_cast<uint32_t>(report.loops.size())};
+  completion.transferred_bytes = report.transferred_bytes;
+  completion.arena_bytes = report.arena_bytes;
+  completion.device_mask = report.device_mask;
+  if (status.ok()) {
+    for (size_t i = 0; i < std::min(outcome.loops, ring::kLoopRecords); ++i) {
+      const LoopReport& loop = report.loops[i];
+      const ring::LoopRecord record{loop.task, loop.reached_bound, loop.driven, 0, loop.rounds};
+      std::memcpy(completion.message.data() + i * sizeof(record), &record, sizeof(record));
+    }
+  } else {
     const std::string message = ValidUtf8(status.message(), completion.message.size());
     outcome.error = static_cast<uint16_t>(KindOf(status));
     outcome.message_bytes = message.copy(completion.message.data(), message.size());

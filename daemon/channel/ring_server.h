@@ -34,7 +34,8 @@ class RingServer {
   void Pop() { peeked_ = false; }
 
   // Decodes the rest of the record. `file` lasts until the next one is peeked at.
-  absl::Status Decode(std::string_view& file, std::vector<Binding>& bindings) const;
+  absl::Status Decode(std::string_view& file, std::vector<Binding>& bindings,
+                      std::vector<FencePoint>& fences) const;
 
   void Complete(uint16_t index, uint64_t sequence, const absl::Status& status,
                 const Report& report);

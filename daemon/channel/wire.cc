@@ -1,6 +1,7 @@
 #include "daemon/channel/wire.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -15,10 +16,12 @@ template <typename Ours>
 constexpr bool Same(Ours ours, int theirs) {
   return static_cast<int>(ours) == theirs;
 }
-static_assert(Same(ErrorKind::kInternal, v1::ErrorCode_MAX));
+static_assert(Same(ErrorKind::kFenceBroken, v1::ErrorCode_MAX));
 static_assert(Same(DataType::kFloat64, v1::DataType_MAX));
-static_assert(Same(Access::kReadWrite, v1::AccessMode_MAX));
-static_assert(Same(Formula::kMax, v1::Operator_MAX));
+static_assert(Same(Access::kReadWrite, v1::ACCESS_MODE_READ_WRITE));
+static_assert(v1::AccessMode_MAX == v1::ACCESS_MODE_REDUCE);
+static_assert(Same(Reduction::kXor, v1::Reduction_MAX));
+static_assert(Same(Formula::kSame, v1::Operator_MAX));
 static_assert(Same(CachePolicy::kPin, v1::CachePolicy_MAX));
 static_assert(Same(CacheOutcome::kBypassed, v1::CacheOutcome_MAX));
 static_assert(Same(CacheReason::kNotAdmitted, v1::CacheReason_MAX));
@@ -98,6 +101,17 @@ v1::LaunchReport ToProto(const Report& report) {
   result.set_queued_ns(Nanoseconds(report.queued));
   result.set_building_ns(Nanoseconds(report.building));
   result.set_running_ns(Nanoseconds(report.running));
+  result.set_transfers(report.transfers);
+  result.set_transferred_bytes(report.transferred_bytes);
+  result.set_arena_bytes(report.arena_bytes);
+  result.set_device_mask(report.device_mask);
+  for (const LoopReport& loop : report.loops) {
+    v1::LoopReport& added = *result.add_loops();
+    added.set_task(loop.task);
+    added.set_rounds(loop.rounds);
+    added.set_reached_bound(loop.reached_bound);
+    added.set_driven_by_engine(loop.driven);
+  }
   return result;
 }
 
@@ -134,6 +148,23 @@ absl::Status CheckLabels(const v1::Labels& labels) {
   RETURN_IF_ERROR(CheckLimit("labels", labels.tasks().size(), limits::kTasks));
   size_t longest = labels.graph().size();
   for (const auto& [task, label] : labels.tasks()) longest = std::max(longest, label.size());
+  RETURN_IF_ERROR(CheckLimit("sections", labels.sections_size(), limits::kTasks));
+  std::vector<uint64_t> ends;  // Of the sections that are open.
+  uint32_t last_start = 0;
+  for (const v1::Section& section : labels.sections()) {
+    longest = std::max(longest, section.name().size());
+    if (section.first_task() < std::exchange(last_start, section.first_task())) {
+      return Invalid("section ", Quoted(section.name()), " starts before the one listed before it");
+    }
+    while (!ends.empty() && ends.back() <= section.first_task()) ends.pop_back();
+    const uint64_t end = uint64_t{section.first_task()} + section.tasks();
+    if (!ends.empty() && end > ends.back()) {
+      return Invalid("section ", Quoted(section.name()),
+                     " starts inside another and ends after it");
+    }
+    ends.push_back(end);
+    RETURN_IF_ERROR(CheckLimit("sections inside each other", ends.size(), limits::kSectionDepth));
+  }
   return CheckLimit("bytes in a label", longest, limits::kNameBytes);
 }
 
@@ -141,6 +172,12 @@ absl::Status Labelled(const v1::Labels& labels, const absl::Status& error) {
   std::vector<std::string> context;
   if (!labels.graph().empty()) context.push_back("graph " + Quoted(labels.graph()));
   if (const auto task = NumberOf(error, Detail::kTask)) {
+    // The innermost one only, so that the cause still fits into a completion of the ring.
+    for (const v1::Section& section : std::views::reverse(labels.sections())) {
+      if (*task < section.first_task() || *task - section.first_task() >= section.tasks()) continue;
+      context.push_back("section " + Quoted(section.name()));
+      break;
+    }
     const auto label = labels.tasks().find(*task);
     context.push_back(absl::StrCat(
         "task ", *task, label == labels.tasks().end() ? "" : " " + Quoted(label->second)));

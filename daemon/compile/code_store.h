@@ -22,11 +22,14 @@ class CodeStore {
   struct Code {
     Digest digest;
     std::shared_ptr<const CompiledCode> compiled;
+    bool for_host = false;
   };
 
   struct ProgramCode {
     std::vector<Code> modules;
-    std::vector<uint32_t> module_of;  // By operation; 0 for those that need none.
+    // By operation, one more than an index in `modules`; 0 for those that need none.
+    std::vector<uint32_t> on_device;
+    std::vector<uint32_t> on_host;
   };
 
   explicit CodeStore(Compiler& compiler) : compiler_(compiler) {}
@@ -41,7 +44,7 @@ class CodeStore {
   using Result = absl::StatusOr<std::shared_ptr<const CompiledCode>>;
 
   std::shared_future<Result> Start(const Digest& digest, std::string_view prelude,
-                                   std::string_view source);
+                                   std::string_view source, bool for_host);
 
   Compiler& compiler_;
   std::mutex mutex_;

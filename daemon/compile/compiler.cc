@@ -36,13 +36,14 @@ Compiler::Compiler(Options options)
     : options_(std::move(options)),
       slots_(std::clamp(std::thread::hardware_concurrency(), 2U, 8U)) {}
 
-void Compiler::Compile(std::string source,
+void Compiler::Compile(std::string source, bool for_host,
                        absl::AnyInvocable<void(absl::StatusOr<CompiledCode>)> done) {
-  slots_.Post(
-      [this, source = std::move(source), done = std::move(done)]() mutable { done(Run(source)); });
+  slots_.Post([this, source = std::move(source), for_host, done = std::move(done)]() mutable {
+    done(Run(source, for_host));
+  });
 }
 
-absl::StatusOr<CompiledCode> Compiler::Run(const std::string& source) const {
+absl::StatusOr<CompiledCode> Compiler::Run(const std::string& source, bool for_host) const {
   if (stop_.stop_requested()) return Fail(ErrorKind::kUnavailable, "the daemon is stopping");
   std::string name = options_.scratch / "stfd-compile-XXXXXX";
   if (mkdtemp(name.data()) == nullptr)
@@ -55,12 +56,13 @@ absl::StatusOr<CompiledCode> Compiler::Run(const std::string& source) const {
   const posix::UniqueFd log(open((folder / "log").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
   if (!log || !WriteFile(folder / kSourceFile, source)) return SystemError("writing to " + name);
 
-  ASSIGN_OR_RETURN(Subprocess process,
-                   Subprocess::Start(
-                       {.program = options_.program,
-                        .argv = {"stfd", "compiler", name,
-                                 absl::StrCat(options_.compute_capability), options_.host_compiler},
-                        .fds = {{log.get(), STDOUT_FILENO}, {log.get(), STDERR_FILENO}}}));
+  ASSIGN_OR_RETURN(
+      Subprocess process,
+      Subprocess::Start({.program = options_.program,
+                         .argv = {"stfd", "compiler", name,
+                                  absl::StrCat(for_host ? 0 : options_.compute_capability),
+                                  options_.host_compiler},
+                         .fds = {{log.get(), STDOUT_FILENO}, {log.get(), STDERR_FILENO}}}));
   const Instant start = Clock::now();
   const int status = process.Stop(std::chrono::seconds(limits::kCompileSeconds), stop_.get_token());
 

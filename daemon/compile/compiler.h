@@ -28,14 +28,17 @@ class Compiler {
 
   explicit Compiler(Options options);
 
+  // Whether code for the devices is host code too.
+  bool DevicesAreHost() const { return options_.compute_capability == 0; }
   // `done` runs on another thread.
-  void Compile(std::string source, absl::AnyInvocable<void(absl::StatusOr<CompiledCode>)> done);
+  void Compile(std::string source, bool for_host,
+               absl::AnyInvocable<void(absl::StatusOr<CompiledCode>)> done);
 
   // Fails what is running and all that comes later.
   void Stop() { stop_.request_stop(); }
 
  private:
-  absl::StatusOr<CompiledCode> Run(const std::string& source) const;
+  absl::StatusOr<CompiledCode> Run(const std::string& source, bool for_host) const;
 
   const Options options_;
   std::stop_source stop_;

@@ -39,7 +39,7 @@ int BecomeHostCompiler(const std::string& compiler) {
          "-fvisibility=hidden", "-fno-exceptions", "-fno-strict-aliasing", "-ffp-contract=off",
          "-fno-math-errno", "-fwrapv", "-Wl,-z,defs", "-Wl,--as-needed", kSourceFile, "-o",
          kImageFile, nullptr);
-  std::cerr << "the host back end needs a C++20 compiler, and cannot run " << compiler
+  std::cerr << "tasks on the host need a C++20 compiler, and cannot run " << compiler
             << "; install g++, or give --host-compiler";
   return kCompilerMissing;
 }

@@ -1,7 +1,13 @@
 #include "daemon/engine/admission.h"
 
+#include <algorithm>
+#include <ranges>
+#include <span>
+
 #include "daemon/base/errors.h"
+#include "daemon/base/text.h"
 #include "daemon/channel/wire.h"
+#include "daemon/engine/drawing.h"
 #include "daemon/ir/limits.h"
 
 namespace stfd {
@@ -29,6 +35,18 @@ class TransferList {
     return Add(command_.outputs, read.buffer(), read.offset_bytes(), read.size_bytes(), read_);
   }
 
+  absl::Status AddScalar(const Program& program, const Binding& binding) {
+    const absl::StatusOr<View> view =
+        command_.client->buffers.Locate(std::get<ViewSpec>(binding.value));
+    if (!view.ok()) return InContext(program.DescribeSlot(binding.slot), view.status());
+    const Slot& slot = program.slots[binding.slot];
+    command_.scalars.push_back(
+        {.where = {view->address, 0, view->home}, .size = slot.bytes, .word = slot.at});
+    entries_.push_back({view->backing, {Region::Of(view->identity, view->geometry)}});
+    return CheckLimit("scalars that are bound to arrays", command_.scalars.size(),
+                      limits::kInlineTransfers);
+  }
+
   // Once the command has its graph, if any.
   void SetFootprint() {
     if (entries_.empty()) return;
@@ -49,8 +67,7 @@ class TransferList {
       return Invalid(size, " bytes at offset ", offset, " reach past the end of a buffer of ",
                      buffer.size, " bytes");
     }
-    list.push_back(
-        {size > 0 ? buffer.AddressOf(offset) : 0, size, buffer.kind != MemoryKind::kDevice});
+    list.push_back({{size > 0 ? buffer.AddressOf(offset) : 0, 0, buffer.home}, size});
     entries_.push_back(buffer.Touch(offset, size, &list == &command_.inputs));
     return absl::OkStatus();
   }
@@ -65,32 +82,103 @@ class TransferList {
 // and a buffer is freed behind them.
 absl::Status Release(Command& command, uint64_t id) {
   Client& client = *command.client;
-  if (client.prepared.erase(id) > 0 || client.modules.erase(id) > 0) return absl::OkStatus();
+  if (client.prepared.erase(id) > 0 || client.modules.erase(id) > 0 || client.fences.erase(id) > 0)
+    return absl::OkStatus();
   if (!client.buffers.Contains(id))
-    return UnknownId("buffer, module or prepared graph", id, client.epoch);
+    return UnknownId("buffer, module, prepared graph or fence", id, client.epoch);
   const Buffer& buffer = command.released.emplace(client.buffers.Take(id));
   command.own_footprint.emplace(std::vector{buffer.Touch(0, buffer.size, /*written=*/true)});
   return absl::OkStatus();
 }
 
-// Analysing more than this would keep other clients waiting.
-bool IsLarge(const Program& program) { return program.tasks.size() + program.slots.size() > 4096; }
+absl::Status Seal(Command& command, uint64_t id) {
+  ASSIGN_OR_RETURN(const Buffer buffer, command.client->buffers.Find(id));
+  if (buffer.borrowed) return Invalid("only a buffer that the daemon owns can be sealed");
+  command.sealed = buffer;
+  command.own_footprint.emplace(std::vector{buffer.Touch(0, buffer.size, /*written=*/true)});
+  return absl::OkStatus();
+}
+
+absl::Status AddFencePoint(Command& command, const FencePoint& point) {
+  const Client& client = *command.client;
+  const auto found = client.fences.find(point.fence);
+  if (found == client.fences.end()) return UnknownId("fence", point.fence, client.epoch);
+  const FenceHandle& handle = found->second;
+  if (point.signal) {
+    if (handle.right == nullptr)
+      return Fail(ErrorKind::kPermissionDenied, "only the client that made a fence can signal it");
+    command.signals.Add(handle.right, point.value);
+  } else if (handle.fence->owner == client.id && point.value > handle.fence->promised) {
+    return Invalid("it would wait for ever: no earlier command raises this client's own fence to ",
+                   point.value);
+  } else {
+    command.waits.push_back({handle.fence, point.value});
+  }
+  return absl::OkStatus();
+}
+
+// Goes on after an error, so that the refusal breaks every fence that it was to raise.
+absl::Status AddFencePoints(Command& command, std::span<const FencePoint> points) {
+  absl::Status status =
+      CheckLimit("waits and signals of a command", points.size(), limits::kFencePoints);
+  for (const bool signals : {false, true}) {
+    for (const FencePoint& point : points) {
+      if (point.signal == signals && (signals || status.ok()))
+        status.Update(AddFencePoint(command, point));
+    }
+  }
+  return status;
+}
+
+// One past the limit of each is enough to be refused.
+std::vector<FencePoint> FencePointsOf(const v1::Command& given) {
+  std::vector<FencePoint> points;
+  for (const bool signal : {false, true}) {
+    for (const v1::FencePoint& point :
+         (signal ? given.signals() : given.waits()) | std::views::take(limits::kFencePoints + 1)) {
+      points.push_back({point.fence(), point.value(), signal});
+    }
+  }
+  return points;
+}
+
+// Analysing more than this would keep other clients waiting. Pieces and transfers cost more.
+bool IsLarge(const LinkedProgram& program, std::span<const View> views) {
+  size_t items = program.tasks.size() + program.slots.size();
+  if (program.plain && program.devices == 1 &&
+      std::ranges::count(views, MemoryKind::kHostOnly, &View::memory) == 0) {
+    return items > 4096;
+  }
+  if (items > 512) return true;
+  for (const Task& task : program.tasks) items += program.places[task.operation].size();
+  return items > 512;
+}
 
 }  // namespace
 
 Async<absl::Status> Admission::FromRing(Command& command, ring::LaunchRecord record) {
   std::string_view file;
   std::vector<Binding> bindings;
-  CO_RETURN_IF_ERROR(command.client->ring->Decode(file, bindings));
+  std::vector<FencePoint> fences;
+  absl::Status decoded = command.client->ring->Decode(file, bindings, fences);
+  if (!fences.empty()) decoded.Update(AddFencePoints(command, fences));
+  CO_RETURN_IF_ERROR(decoded);
   CO_RETURN_IF_ERROR(SetOptions(command, record.cache_policy, file, record.line));
   CO_ASSIGN_OR_RETURN(PreparedGraph * graph, FindPrepared(*command.client, record.prepared));
   const absl::Status bound = co_await Bind(command, *graph, std::move(bindings));
-  co_return bound.ok() ? bound : Labelled(graph->labels(), bound);
+  co_return bound.ok() ? bound : Labelled(*graph->labels(), bound);
 }
 
 Async<absl::Status> Admission::FromChannel(Command& command, channel::Request& request) {
-  if (request.has_refusal()) co_return FromProto(request.refusal());
   v1::Command& given = *request.mutable_original()->mutable_command();
+  const absl::Status fenced = AddFencePoints(command, FencePointsOf(given));
+  if (request.has_refusal()) co_return FromProto(request.refusal());
+  CO_RETURN_IF_ERROR(fenced);
+  if (!given.waits().empty() && (given.has_release() || given.has_seal())) {
+    co_return Invalid("a release or a seal cannot wait for a fence");
+  }
+  if (given.has_synchronize()) co_return absl::OkStatus();
+  if (given.has_seal()) co_return Seal(command, given.seal().buffer());
   if (given.has_launch())
     co_return co_await Launch(command, *given.mutable_launch(), request.graph());
   if (given.has_release()) co_return Release(command, given.release().id());
@@ -125,8 +213,30 @@ Async<absl::Status> Admission::Launch(Command& command, v1::Launch& launch,
   auto bindings = DecodeBindings(graph->program(), launch.bindings());
   absl::Status bound = bindings.status();
   if (bound.ok()) bound = co_await Bind(command, *graph, *std::move(bindings));
-  if (!bound.ok()) co_return Labelled(graph->labels(), bound);
+  if (!bound.ok()) co_return Labelled(*graph->labels(), bound);
   transfers.SetFootprint();
+  if (launch.drawing() == v1::DRAWING_UNSPECIFIED) co_return absl::OkStatus();
+  co_return co_await AskForDrawing(command, launch.drawing());
+}
+
+Async<absl::Status> Admission::AskForDrawing(Command& command, v1::Drawing drawing) {
+  if (!v1::Drawing_IsValid(drawing)) co_return Invalid("there is no kind of drawing ", drawing);
+  const Plan& plan = command.graph->plan();
+  CO_RETURN_IF_ERROR(
+      CheckLimit("nodes in a drawing", plan.nodes.size() + plan.loops.size(), limits::kDrawnNodes));
+  command.dot.emplace();
+  if (drawing == v1::DRAWING_TIMED) {
+    command.policy = CachePolicy::kNever;
+    command.times.resize(plan.nodes.size());
+    co_return absl::OkStatus();
+  }
+  if (!command.inputs.empty() || !command.outputs.empty()) {
+    co_return Invalid("a launch that is only drawn has no inputs or outputs");
+  }
+  co_await loop_.OnWorker([&] { command.dot = Draw(*command.graph, {}); });
+  command.scalars.clear();
+  command.graph.reset();
+  command.own_footprint.reset();
   co_return absl::OkStatus();
 }
 
@@ -134,12 +244,31 @@ Async<absl::StatusOr<std::unique_ptr<PreparedGraph>>> Admission::Prepare(
     Client& client, v1::Prepare& prepare, const channel::CompiledGraph& graph) {
   const auto planner = co_await library_.LoadProgram(graph, client.modules);
   if (!planner.ok()) co_return Labelled(prepare.labels(), planner.status());
+  for (const v1::Section& section : prepare.labels().sections()) {
+    if (uint64_t{section.first_task()} + section.tasks() > (*planner)->program().tasks.size()) {
+      co_return Invalid("section ", Quoted(section.name()), " ends after the graph's last task");
+    }
+  }
   auto defaults = DecodeBindings((*planner)->program(), prepare.bindings());
   if (!defaults.ok()) co_return Labelled(prepare.labels(), defaults.status());
   auto prepared =
       PreparedGraph::Create(*planner, prepare.labels(), *std::move(defaults), client.buffers);
   if (!prepared.ok()) co_return Labelled(prepare.labels(), prepared.status());
   co_return prepared;
+}
+
+void Admission::Configure(const channel::Settings& settings) {
+  default_policy_ = static_cast<CachePolicy>(settings.cache_policy());
+  const auto devices = static_cast<Place>(machine_.devices().size());
+  for (Place device = 0; device < devices; ++device) {
+    const uint64_t memory = machine_.device(device).info().memory_bytes;
+    fleet_.quota_bytes[device] = settings.device_quota_bytes() != 0
+                                     ? std::min(settings.device_quota_bytes(), memory)
+                                     : memory / 2;
+    for (Place other = 0; other < devices; ++other) {
+      if (other != device && machine_.ArePeers(device, other)) fleet_.peers[device] |= 1U << other;
+    }
+  }
 }
 
 absl::Status Admission::SetOptions(Command& command, int policy, std::string_view file,
@@ -154,18 +283,25 @@ absl::Status Admission::SetOptions(Command& command, int policy, std::string_vie
 Async<absl::Status> Admission::Bind(Command& command, PreparedGraph& graph,
                                     std::vector<Binding> bindings) {
   const BufferTable& buffers = command.client->buffers;
-  CO_ASSIGN_OR_RETURN(Scalars scalars, graph.TakeScalars(bindings));
+  std::vector<Binding> from_arrays;
+  CO_ASSIGN_OR_RETURN(Scalars scalars, graph.TakeScalars(bindings, from_arrays));
+  TransferList reads(command);
+  for (const Binding& binding : from_arrays)
+    CO_RETURN_IF_ERROR(reads.AddScalar(graph.program(), binding));
   std::shared_ptr<const Layout> layout = graph.Recall(bindings, buffers);
   if (layout == nullptr) {
     CO_ASSIGN_OR_RETURN(PreparedGraph::Placement placement, graph.Place(bindings, buffers));
     absl::StatusOr<std::shared_ptr<const Layout>> resolved;
+    Fleet fleet = fleet_;
+    fleet.least_busy = launcher_.LeastBusy();
     const auto resolve = [&] {
-      resolved = graph.planner()->Resolve(std::move(placement.views), std::move(placement.sizes),
-                                          [this](const Kernel& kernel, const LaunchShape& shape) {
-                                            return device_.CheckLaunch(kernel, shape);
-                                          });
+      resolved = graph.planner()->Resolve(
+          std::move(placement.views), std::move(placement.sizes), fleet,
+          [this](const Kernel& kernel, const LaunchShape& shape) {
+            return machine_.device(kernel.place).CheckLaunch(kernel, shape);
+          });
     };
-    if (IsLarge(graph.program())) {
+    if (IsLarge(graph.planner()->program(), placement.views)) {
       co_await loop_.OnWorker(resolve);
     } else {
       resolve();
@@ -173,9 +309,17 @@ Async<absl::Status> Admission::Bind(Command& command, PreparedGraph& graph,
     CO_ASSIGN_OR_RETURN(layout, std::move(resolved));
     graph.Remember(std::move(bindings), layout, buffers);
   }
-  command.report.nodes = layout->plan->nodes.size();
-  command.report.edges = layout->plan->edges;
-  command.graph = BoundGraph{graph.planner(), std::move(layout), std::move(scalars)};
+  const Plan& plan = *layout->plan;
+  Report& report = command.report;
+  report.nodes = plan.nodes.size();
+  report.edges = plan.edges;
+  report.transfers = plan.transfers;
+  report.transferred_bytes = plan.transferred_bytes;
+  report.arena_bytes = plan.used_arena_bytes;
+  report.device_mask = plan.device_mask;
+  command.graph =
+      BoundGraph{graph.planner(), std::move(layout), std::move(scalars), graph.labels()};
+  reads.SetFootprint();
   co_return absl::OkStatus();
 }
 

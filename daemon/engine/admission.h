@@ -10,6 +10,7 @@
 #include "daemon/engine/async.h"
 #include "daemon/engine/client.h"
 #include "daemon/engine/command.h"
+#include "daemon/engine/launcher.h"
 #include "daemon/engine/totals.h"
 
 namespace stfd {
@@ -18,10 +19,11 @@ namespace stfd {
 // a coroutine is suspended. Arguments outlive the coroutines.
 class Admission {
  public:
-  Admission(Device& device, EventLoop& loop, Library& library, Totals& totals)
-      : device_(device), loop_(loop), library_(library), totals_(totals) {}
+  Admission(Machine& machine, EventLoop& loop, Library& library, const Launcher& launcher,
+            Totals& totals)
+      : machine_(machine), loop_(loop), library_(library), launcher_(launcher), totals_(totals) {}
 
-  void set_default_policy(CachePolicy policy) { default_policy_ = policy; }
+  void Configure(const channel::Settings& settings);
 
   // The record that the client's ring has just given up.
   Async<absl::Status> FromRing(Command& command, ring::LaunchRecord record);
@@ -34,13 +36,16 @@ class Admission {
  private:
   Async<absl::Status> Launch(Command& command, v1::Launch& launch,
                              const channel::CompiledGraph& submitted);
+  Async<absl::Status> AskForDrawing(Command& command, v1::Drawing drawing);
   absl::Status SetOptions(Command& command, int policy, std::string_view file, uint32_t line);
   Async<absl::Status> Bind(Command& command, PreparedGraph& graph, std::vector<Binding> bindings);
 
-  Device& device_;
+  Machine& machine_;
   EventLoop& loop_;
   Library& library_;
+  const Launcher& launcher_;
   Totals& totals_;
+  Fleet fleet_;
   CachePolicy default_policy_ = CachePolicy::kAuto;
 };
 

@@ -11,6 +11,17 @@ Footprint::Entry Buffer::Touch(uint64_t byte, uint64_t bytes, bool written) cons
   return {&origin.backing, {Region::OfBytes(origin.identity + offset + byte, bytes), written}};
 }
 
+void Buffer::SetSealed(bool sealed) const {
+  if (size == 0) return;
+  const Footprint::Entry all = Touch(0, size, /*written=*/true);
+  all.backing->SetSealed(all.used.region, sealed);
+}
+
+bool Buffer::IsSealed() const {
+  const Footprint::Entry all = Touch(0, size, /*written=*/true);
+  return size > 0 && all.backing->IsSealed(all.used.region);
+}
+
 absl::StatusOr<Buffer> BufferTable::Find(uint64_t id) const {
   const auto found = buffers_.find(id);
   if (found == buffers_.end()) return UnknownId("buffer", id, epoch_);
@@ -34,7 +45,7 @@ std::vector<Buffer> BufferTable::TakeAll() {
 absl::StatusOr<View> BufferTable::Locate(const ViewSpec& spec) const {
   ASSIGN_OR_RETURN(const Buffer buffer, Find(spec.buffer));
   RETURN_IF_ERROR(CheckBounds(spec, buffer.size));
-  View view{.memory = buffer.kind, .geometry = spec.geometry};
+  View view{.memory = buffer.kind, .home = buffer.home, .geometry = spec.geometry};
   if (spec.geometry.Empty()) return view;
   Origin& origin = *buffer.allocation->origin;
   view.address = buffer.AddressOf(spec.offset_bytes);

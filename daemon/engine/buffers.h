@@ -27,21 +27,30 @@ struct Allocation {
   std::shared_ptr<Origin> origin;
   uint64_t serial = 0;
   uint64_t size = 0;
-  bool on_host = false;
+  Place home = 0;
   bool owned = false;
+  bool for_arenas = false;
   uint32_t users = 0;
   std::vector<std::string> names;  // By which an import finds it.
 };
+
+struct SharedBuffer;
 
 struct Buffer {
   Allocation* allocation = nullptr;  // Null if it is owned and empty.
   uint64_t offset = 0;
   uint64_t size = 0;
   MemoryKind kind = MemoryKind::kDevice;
+  Place home = 0;
   bool borrowed = false;
+  SharedBuffer* shared = nullptr;
+  bool made = false;  // Of a shared one: this is its maker's id for it.
 
   uint64_t AddressOf(uint64_t byte) const { return allocation->memory->address() + offset + byte; }
   Footprint::Entry Touch(uint64_t byte, uint64_t bytes, bool written) const;
+  // Of a buffer that the daemon owns. It lasts until the buffer is freed.
+  void SetSealed(bool sealed) const;
+  bool IsSealed() const;
 };
 
 // One client's buffers by id.
@@ -50,6 +59,7 @@ class BufferTable {
   explicit BufferTable(uint32_t epoch) : epoch_(epoch) {}
 
   void Add(uint64_t id, const Buffer& buffer) { buffers_.emplace(id, buffer); }
+  void Replace(uint64_t id, const Buffer& buffer) { buffers_.at(id) = buffer; }
   bool Contains(uint64_t id) const { return buffers_.contains(id); }
   absl::StatusOr<Buffer> Find(uint64_t id) const;
   Buffer Take(uint64_t id);

@@ -36,6 +36,7 @@ struct Client {
   ClientMemory memory;
   ModuleTable modules;
   absl::flat_hash_map<uint64_t, std::unique_ptr<PreparedGraph>> prepared;
+  absl::flat_hash_map<uint64_t, FenceHandle> fences;
   std::unique_ptr<RingServer> ring;
 
   // The Sequencer's.
@@ -43,8 +44,9 @@ struct Client {
   std::deque<std::shared_ptr<channel::Request>> forwarded;  // Commands that came over gRPC.
   bool admitting = false;                                   // A command is with a worker.
 
-  // The Scheduler's: commands that wait for one of this client's streams, or behind such a one.
+  // The Scheduler's: commands that wait for a stream or a fence, or behind such a one.
   std::vector<std::unique_ptr<Command>> held;
+  Command* youngest = nullptr;  // Of its unfinished commands.
 };
 
 }  // namespace stfd

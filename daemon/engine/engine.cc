@@ -28,7 +28,7 @@ constexpr Duration kSnapshotInterval = milliseconds(500);
 // The engine's thread. It owns every client, the scheduler, the hazards and the cache.
 class Engine {
  public:
-  Engine(Device& device, Channel& channel) : device_(device), channel_(channel) {
+  Engine(Machine& machine, Channel& channel) : machine_(machine), channel_(channel) {
     loop_.Watch(channel.fd());
   }
 
@@ -53,7 +53,7 @@ class Engine {
     bool worked = scheduler_.Poll();
     for (const std::unique_ptr<Client>& client : clients_) {
       worked |= sequencer_.Poll(*client);
-      worked |= scheduler_.PollStreams(*client);
+      worked |= scheduler_.PollHeld(*client);
     }
     worked |= loop_.ResumeReturned();
     if (now >= next_channel_) worked |= PollChannel(now, worked);
@@ -143,12 +143,19 @@ class Engine {
   void Configure(const channel::Settings& settings) {
     epoch_ = settings.epoch();
     poll_time_ = Duration(settings.poll_ns());
-    admission_.set_default_policy(static_cast<CachePolicy>(settings.cache_policy()));
-    launcher_.cache().SetBudget(settings.cache_bytes());
+    admission_.Configure(settings);
+    launcher_.SetCacheBudget(settings.cache_bytes());
   }
 
   void BeginClosing(Client& client) {
-    if (!std::exchange(client.closing, true)) ++closing_;
+    if (std::exchange(client.closing, true)) return;
+    ++closing_;
+    // At once, because its running kernels may take long, and its other commands are dropped.
+    for (const auto& [id, handle] : client.fences) {
+      if (handle.right != nullptr) handle.fence->Break("its owner has left");
+    }
+    launcher_.CancelLoops();
+    shared_.WakeWaiters();
   }
 
   // A closing client first waits for its running commands, and then for its buffers to be freed.
@@ -170,12 +177,13 @@ class Engine {
   }
 
   void Forget(Client& client) {
+    shared_.ClientLeft(client);
     memory_.DropSlabs(client.memory);
     totals_.ClientLeft(client);
     if (client.ring != nullptr) loop_.Unwatch(client.ring->doorbell());
     by_id_.erase(client.id);
     --closing_;
-    // The front may stop an engine that has no client, unless it knows of a pinned entry.
+    // The front may stop an engine that has no client, unless it knows of something to keep.
     if (clients_.empty()) SendSnapshot(0);
     channel::FromEngine message;
     message.set_client(client.id);
@@ -185,7 +193,7 @@ class Engine {
 
   Detached Free(Client& client, Buffer buffer) {
     ++client.unfinished;
-    (co_await memory_.Free(client.memory, buffer)).IgnoreError();
+    (co_await shared_.Free(client, buffer)).IgnoreError();
     --client.unfinished;
   }
 
@@ -193,13 +201,19 @@ class Engine {
     channel::FromEngine message;
     channel::Snapshot& snapshot = *message.mutable_snapshot();
     snapshot.set_serial(serial);
-    totals_.Describe(device_.info().uuid, launcher_.cache().usage(), *snapshot.mutable_cache());
+    for (Place place = 0; const Device* device : machine_.devices()) {
+      totals_.DescribeDevice(place, device->info().uuid, launcher_.CacheUsage(place),
+                             *snapshot.mutable_cache()->add_devices());
+      ++place;
+    }
+    totals_.Describe(*snapshot.mutable_cache());
     v1::EngineStatus& status = *snapshot.mutable_engine();
     for (const std::unique_ptr<Client>& client : clients_) {
       *snapshot.mutable_cache()->add_clients() = Totals::Describe(*client);
       status.set_buffers(status.buffers() + client->buffers.size());
     }
     memory_.Describe(status);
+    shared_.Describe(status);
     status.set_modules(library_.modules());
     status.set_maintenance_pending(maintenance_.pending());
     channel_.Send(message);
@@ -210,28 +224,34 @@ class Engine {
   void Stop() {
     stopping_ = true;
     for (const std::unique_ptr<Client>& client : clients_) BeginClosing(*client);
-    launcher_.cache().SetBudget(0);
+    launcher_.SetCacheBudget(0);
   }
 
   bool Finished() {
     if (!stopping_ || !clients_.empty()) return false;
     library_.ForgetPrograms();
+    shared_.DropAll();
+    if (maintenance_.pending() > 0 || loop_.HasJobsAway()) return false;
+    arenas_.DropSlabs();
     return maintenance_.pending() == 0 && !loop_.HasJobsAway();
   }
 
-  Device& device_;
+  Machine& machine_;
   Channel& channel_;
   EventLoop loop_;
   Responder responder_{channel_};
   Totals totals_;
   Maintenance maintenance_{loop_};
-  MemoryManager memory_{device_, loop_, maintenance_};
-  Library library_{device_, loop_, maintenance_};
-  Launcher launcher_{device_, loop_, maintenance_};
-  Scheduler scheduler_{device_, loop_, launcher_, memory_, responder_, totals_};
-  Admission admission_{device_, loop_, library_, totals_};
+  MemoryManager memory_{machine_, loop_, maintenance_};
+  SharedBuffers shared_{memory_};
+  FenceRegistry fences_;
+  ArenaPool arenas_{memory_};
+  Library library_{machine_, loop_, maintenance_};
+  Launcher launcher_{machine_, loop_, maintenance_, arenas_};
+  Scheduler scheduler_{machine_, loop_, launcher_, shared_, responder_, totals_};
+  Admission admission_{machine_, loop_, library_, launcher_, totals_};
   Sequencer sequencer_{admission_, scheduler_, responder_};
-  Requests requests_{loop_, memory_, library_, admission_, responder_};
+  Requests requests_{machine_, loop_, memory_, shared_, fences_, library_, admission_, responder_};
 
   std::vector<std::unique_ptr<Client>> clients_;
   absl::flat_hash_map<uint64_t, Client*> by_id_;
@@ -247,15 +267,17 @@ class Engine {
   Instant next_snapshot_;
 };
 
-// The first message: the device, or why there is none.
-int Greet(Channel& channel, const absl::StatusOr<DeviceInfo>& info) {
+// The first message: the devices, or why there are none.
+int Greet(Channel& channel, const absl::StatusOr<std::vector<DeviceInfo>>& info) {
   channel::FromEngine message;
   if (info.ok()) {
-    v1::Device& device = *message.mutable_ready();
-    device.set_uuid(info->uuid);
-    device.set_name(info->name);
-    device.set_memory_bytes(info->memory_bytes);
-    device.set_compute_capability(info->compute_capability);
+    for (const DeviceInfo& one : *info) {
+      v1::Device& device = *message.mutable_ready()->add_devices();
+      device.set_uuid(one.uuid);
+      device.set_name(one.name);
+      device.set_memory_bytes(one.memory_bytes);
+      device.set_compute_capability(one.compute_capability);
+    }
   } else {
     *message.mutable_fatal() = ToProto(info.status());
   }
@@ -266,19 +288,21 @@ int Greet(Channel& channel, const absl::StatusOr<DeviceInfo>& info) {
 
 }  // namespace
 
-int RunEngine(const Backend& backend, posix::UniqueFd socket) {
+int RunEngine(const Backend& backend, const Selection& selection, posix::UniqueFd socket) {
   Channel channel(std::move(socket));
-  const absl::StatusOr<std::unique_ptr<Device>> device = backend.open();
-  if (!device.ok()) return Greet(channel, device.status());
-  Greet(channel, (*device)->info());
+  const absl::StatusOr<std::unique_ptr<Machine>> machine = backend.open(selection);
+  if (!machine.ok()) return Greet(channel, machine.status());
+  std::vector<DeviceInfo> info;
+  for (const Device* device : (*machine)->devices()) info.push_back(device->info());
+  Greet(channel, info);
   prctl(PR_SET_TIMERSLACK, 1000);  // The default would add 50 microseconds to every nap.
-  Engine(**device, channel).Run();
+  Engine(**machine, channel).Run();
   return EXIT_SUCCESS;
 }
 
-int RunProbe(const Backend& backend, posix::UniqueFd socket) {
+int RunProbe(const Backend& backend, const Selection& selection, posix::UniqueFd socket) {
   Channel channel(std::move(socket));
-  return Greet(channel, backend.describe());
+  return Greet(channel, backend.describe(selection));
 }
 
 }  // namespace stfd

@@ -56,7 +56,8 @@ class EventLoop {
   std::mutex mutex_;
   std::vector<std::coroutine_handle<>> returned_;
   size_t away_ = 0;  // The engine thread's.
-  WorkerPool workers_{64};
+  // A launch whose loop the engine drives keeps one for as long as it runs.
+  WorkerPool workers_{1024};
 };
 
 }  // namespace stfd

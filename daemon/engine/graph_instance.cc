@@ -4,38 +4,41 @@
 #include <numeric>
 
 #include "daemon/base/errors.h"
-#include "daemon/stf/nodes.h"
+#include "daemon/device/profiler.h"
+#include "daemon/engine/drawing.h"
 
 namespace stfd {
 
-Node BoundGraph::MakeNode(uint32_t index) const {
-  return stfd::MakeNode(planner->program(), plan().nodes[index], layout->frame, *scalars);
-}
-
-std::vector<Node> BoundGraph::MakeSegment(size_t segment) const {
+std::vector<Node> BoundGraph::MakeNodes(const Arenas& arenas, uint32_t first,
+                                        uint32_t count) const {
+  const NodeSource source = Source(arenas);
   std::vector<Node> nodes;
-  nodes.reserve(plan().segments[segment].nodes());
-  for (uint32_t i = 0; i < plan().segments[segment].nodes(); ++i) {
-    nodes.push_back(MakeNode(segment * Topology::kMaxNodes + i));
-  }
+  nodes.reserve(count);
+  for (const Step& step : std::span(plan().nodes).subspan(first, count))
+    nodes.push_back(MakeNode(source, step));
   return nodes;
 }
 
-absl::Status IssueWithoutGraph(const BoundGraph& graph, Queue& queue) {
-  for (size_t segment = 0; segment < graph.plan().segments.size(); ++segment) {
-    RETURN_IF_ERROR(queue.Issue(graph.plan().segments[segment], graph.MakeSegment(segment)));
-  }
-  return absl::OkStatus();
+std::vector<std::string> BoundGraph::NamesOfNodes(uint32_t first, uint32_t count) const {
+  std::vector<std::string> names;
+  if (!ProfilerListens()) return names;
+  for (const Step& step : std::span(plan().nodes).subspan(first, count))
+    names.push_back(NameOfStep(*this, step));
+  return names;
 }
 
 absl::Status GraphInstance::Build(Device& device, const BoundGraph& graph) {
   const Instant start = Clock::now();
   bound_ = graph;
   nodes_.reserve(graph.plan().nodes.size());
-  for (const Topology& topology : graph.plan().segments) {
-    std::vector<Node> nodes = graph.MakeSegment(segments_.size());
-    ASSIGN_OR_RETURN(auto executable, device.Instantiate(topology, nodes));
-    segments_.push_back(std::move(executable));
+  for (const Plan::Segment& segment : graph.plan().segments) {
+    const uint32_t count = segment.topology.nodes();
+    std::vector<Node> nodes = graph.MakeNodes(arenas_.arenas, segment.first_node, count);
+    segments_.emplace_back();
+    if (!segment.needs_values) {
+      const std::vector<std::string> names = graph.NamesOfNodes(segment.first_node, count);
+      ASSIGN_OR_RETURN(segments_.back(), device.Instantiate({segment.topology, nodes, names}));
+    }
     std::ranges::move(nodes, std::back_inserter(nodes_));
   }
   build_time_ = Clock::now() - start;
@@ -68,23 +71,20 @@ void GraphInstance::FindStaleNodes(const BoundGraph& graph) {
 
 std::optional<uint32_t> GraphInstance::Rebind(const BoundGraph& graph) {
   FindStaleNodes(graph);
+  const NodeSource source = graph.Source(arenas_.arenas);
+  const std::vector<Plan::Segment>& segments = source.plan.segments;
   uint32_t patched = 0;
-  for (const uint32_t index : stale_) {
-    Node node = graph.MakeNode(index);
+  for (size_t segment = 0; const uint32_t index : stale_) {
+    while (segment + 1 < segments.size() && segments[segment + 1].first_node <= index) ++segment;
+    if (segments[segment].needs_values) continue;
+    Node node = MakeNode(source, source.plan.nodes[index]);
     if (node == nodes_[index]) continue;
-    if (!segments_[index / Topology::kMaxNodes]->Patch(index % Topology::kMaxNodes, node))
-      return std::nullopt;
+    if (!segments_[segment]->Patch(index - segments[segment].first_node, node)) return std::nullopt;
     nodes_[index] = std::move(node);
     ++patched;
   }
   bound_ = graph;
   return patched;
-}
-
-absl::Status GraphInstance::Launch(Queue& queue) {
-  for (const std::unique_ptr<Executable>& segment : segments_)
-    RETURN_IF_ERROR(queue.Launch(*segment));
-  return absl::OkStatus();
 }
 
 }  // namespace stfd

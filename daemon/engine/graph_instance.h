@@ -1,13 +1,17 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "daemon/cache/graph_cache.h"
 #include "daemon/device/device.h"
+#include "daemon/engine/arena_pool.h"
 #include "daemon/engine/prepared_graph.h"
+#include "daemon/stf/nodes.h"
+#include "daemon/stf/planner.h"
 
 namespace stfd {
 
@@ -16,33 +20,40 @@ struct BoundGraph {
   std::shared_ptr<const Planner> planner;
   std::shared_ptr<const Layout> layout;
   Scalars scalars;
+  std::shared_ptr<const v1::Labels> labels;
 
   const Plan& plan() const { return *layout->plan; }
-  Node MakeNode(uint32_t index) const;
-  std::vector<Node> MakeSegment(size_t segment) const;
+  const LinkedProgram& program() const { return planner->program(); }
+  NodeSource Source(const Arenas& arenas) const {
+    return {program(), plan(), layout->frame, *scalars, arenas};
+  }
+  std::vector<Node> MakeNodes(const Arenas& arenas, uint32_t first, uint32_t count) const;
+  // Empty unless a profiler listens.
+  std::vector<std::string> NamesOfNodes(uint32_t first, uint32_t count) const;
 };
 
-// Issues the nodes straight on the queue. May block.
-absl::Status IssueWithoutGraph(const BoundGraph& graph, Queue& queue);
-
-// The executables of a Plan's segments, and the parameters that they hold now.
+// The executables of a Plan's segments, their arenas, and the parameters that they hold now.
 // One thread uses it at a time. Destroying it freezes the context.
 class GraphInstance final : public CachedGraph {
  public:
+  explicit GraphInstance(ArenaLease arenas) : arenas_(std::move(arenas)) {}
+
   absl::Status Build(Device& device, const BoundGraph& graph);
 
   // Patches the nodes that differ, and counts them. `graph` has the same PlanKey. Empty if the
   // device refused, after which this instance is of no use.
   std::optional<uint32_t> Rebind(const BoundGraph& graph);
 
-  absl::Status Launch(Queue& queue);
-
+  // A segment that needs values has none.
+  Executable& executable(uint32_t segment) const { return *segments_[segment]; }
+  ArenaLease& arenas() { return arenas_; }
   Duration build_time() const { return build_time_; }
 
  private:
   void FindStaleNodes(const BoundGraph& graph);
 
   BoundGraph bound_;  // Keeps the kernels loaded for as long as the segments point to them.
+  ArenaLease arenas_;
   std::vector<Node> nodes_;
   std::vector<std::unique_ptr<Executable>> segments_;
   std::vector<uint32_t> stale_;

@@ -1,10 +1,13 @@
 #include "daemon/engine/launcher.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "daemon/base/errors.h"
+#include "daemon/channel/wire.h"
 #include "daemon/device/footprint.h"
 #include "daemon/engine/client.h"
+#include "daemon/engine/execution.h"
 
 namespace stfd {
 namespace {
@@ -15,44 +18,43 @@ using Patience = GraphCache::Patience;
 // Enough to keep the device fed, and few enough that issuing never blocks and a drain is short.
 constexpr size_t kMaxLaunchesPerLane = 4;
 
-// Whether it is quick, and sure not to block, so that the engine's thread may do it.
-bool IsQuick(Action action, const Plan& plan) {
-  constexpr size_t kFewNodes = 16;
-  return action == Action::kReuse ? plan.segments.size() <= 1
-                                  : action == Action::kBypass && plan.nodes.size() <= kFewNodes;
-}
-
-// Adds the time since the command's last phase ended to `phase`.
-Instant Account(Command& command, Duration& phase) {
-  const Instant now = Clock::now();
-  phase += now - std::exchange(command.since, now);
-  return now;
+// A launch with a status shares no lane, or the next could overwrite it before it is read.
+bool CanShareLane(const Command& command) {
+  const Plan& plan = command.graph->plan();
+  return plan.StatusBytes() == 0 && !plan.driven;
 }
 
 }  // namespace
 
-Launcher::Launcher(Device& device, EventLoop& loop, Maintenance& maintenance)
-    : device_(device),
-      loop_(loop),
-      maintenance_(maintenance),
-      cache_(0, [this](std::unique_ptr<CachedGraph> graph, uint64_t bytes) {
-        Destroy(std::move(graph), bytes);
-      }) {}
-
-void Launcher::Submit(Command& command) {
-  ready_.push_back(&command);
-  StartReady();
+Launcher::Launcher(Machine& machine, EventLoop& loop, Maintenance& maintenance, ArenaPool& arenas)
+    : machine_(machine), loop_(loop), maintenance_(maintenance), arenas_(arenas) {
+  for (size_t device = 0; device < machine.devices().size(); ++device) {
+    stations_.emplace_back(device,
+                           [this, device](std::unique_ptr<CachedGraph> graph, uint64_t bytes) {
+                             Destroy(stations_[device], std::move(graph), bytes);
+                           });
+  }
 }
 
-bool Launcher::StartReady() {
+void Launcher::SetCacheBudget(uint64_t bytes) {
+  for (Station& station : stations_) station.cache.SetBudget(bytes);
+}
+
+void Launcher::Submit(Command& command) {
+  Station& station = stations_[command.graph->plan().device];
+  station.ready.push_back(&command);
+  StartReady(station);
+}
+
+bool Launcher::StartReady(Station& station) {
   bool progressed = false;
-  while (!ready_.empty() && !maintenance_.HoldsLaunches()) {
-    Command& command = *ready_.front();
+  while (!station.ready.empty() && !maintenance_.HoldsLaunches()) {
+    Command& command = *station.ready.front();
     const absl::StatusOr<Lane*> lane = command.client->closing
                                            ? Fail(ErrorKind::kUnavailable, "the session has ended")
-                                           : IdleLane();
+                                           : IdleLane(station);
     if (lane.ok() && *lane == nullptr) break;
-    ready_.pop_front();
+    station.ready.pop_front();
     progressed = true;
     if (!lane.ok()) {
       command.status = lane.status();
@@ -64,22 +66,23 @@ bool Launcher::StartReady() {
         Decide(command, **lane, stalled ? Patience::kIfPolicyInsists : Patience::kAlways);
     if (decision.action == Action::kWait) {
       maintenance_.Hurry();
-      waiting_for_room_.push_back(&command);
+      station.waiting_for_room.push_back(&command);
       continue;
     }
-    idle_.pop_back();
+    station.idle.pop_back();
     busy_.push_back(*lane);
     Start(command, **lane, decision);
   }
   return progressed;
 }
 
-absl::StatusOr<Lane*> Launcher::IdleLane() {
-  if (idle_.empty() && lanes_.size() < Device::kMaxQueues) {
-    ASSIGN_OR_RETURN(auto queue, device_.CreateQueue([this] { loop_.Wake(); }));
-    idle_.push_back(&lanes_.emplace_back(std::move(queue)));
+absl::StatusOr<Lane*> Launcher::IdleLane(Station& station) {
+  if (station.idle.empty() && station.lanes.size() < Device::kMaxQueues) {
+    ASSIGN_OR_RETURN(auto queue,
+                     machine_.device(station.device).CreateQueue([this] { loop_.Wake(); }));
+    station.idle.push_back(&station.lanes.emplace_back(station.device, std::move(queue)));
   }
-  return idle_.empty() ? nullptr : idle_.back();
+  return station.idle.empty() ? nullptr : station.idle.back();
 }
 
 void Launcher::Offer(Command& command) {
@@ -91,57 +94,81 @@ void Launcher::Extend(Lane& lane) {
       maintenance_.HoldsLaunches())
     return;
   const Command& last = *lane.launches.back();
-  if (!last.mark) return;
+  if (!last.mark || !CanShareLane(last)) return;
   // Inputs and outputs move outside the lane, so it does not order them.
   const auto is_ahead = [&](const Command* other) {
     return other->lane == &lane && other->outputs.empty();
   };
   for (Command* next : last.successors) {
-    if (!next->graph || next->lane != nullptr || !next->inputs.empty() || next->client->closing ||
+    if (!next->graph || next->lane != nullptr || next->HasInputs() || next->client->closing ||
+        next->graph->plan().device != lane.device || !CanShareLane(*next) ||
         !std::ranges::all_of(next->predecessors, is_ahead)) {
       continue;
     }
-    // One that needs room made for it gets its chance when it is submitted.
+    // One that needs room made for it gets its chance when it is submitted. So does one that needs
+    // arenas of its own, which would otherwise be allocated for the whole lane at once.
     const Decision decision = Decide(*next, lane, Patience::kOnlyIfRoom);
-    if (decision.action != Action::kWait) return Start(*next, lane, decision);
+    if (decision.action == Action::kWait ||
+        (decision.action == Action::kBypass && next->graph->plan().total_arena_bytes > 0)) {
+      continue;
+    }
+    return Start(*next, lane, decision);
   }
 }
 
 Launcher::Decision Launcher::Decide(Command& command, const Lane& lane, Patience patience) {
   const Plan& plan = command.graph->plan();
-  const Decision decision = cache_.Acquire({.key = plan.key,
-                                            .footprint = [&] { return EstimateFootprint(plan); },
-                                            .policy = command.policy,
-                                            .client = command.client->id,
-                                            .bindings = command.graph->layout.get(),
-                                            .queue = &lane,
-                                            .patience = patience});
+  const Decision decision = stations_[lane.device].cache.Acquire(
+      {.key = plan.key,
+       .footprint = [&] { return EstimateFootprint(plan) + plan.total_arena_bytes; },
+       .policy = command.policy,
+       .client = command.client->id,
+       .bindings = command.graph->layout.get(),
+       .queue = &lane,
+       .patience = patience});
   command.report.evictions += decision.evictions;
   return decision;
 }
 
 void Launcher::Start(Command& command, Lane& lane, const Decision& decision) {
-  const Instant now = Account(command, command.report.queued);
+  const Instant now = command.Account(command.report.queued);
   if (lane.launches.empty()) lane.busy_since = now;
   lane.launches.push_back(&command);
   command.lane = &lane;
+  if (ProfilerListens()) {
+    const std::string& name = command.graph->labels->graph();
+    command.range = ProfilerRange(name.empty() ? "launch" : name);
+  }
   Issue(command, decision);
 }
 
 Detached Launcher::Issue(Command& command, Decision decision) {
   Lane& lane = *command.lane;
+  const Plan& plan = command.graph->plan();
   while (true) {
+    absl::StatusOr<ArenaLease> lease = ArenaLease();
+    if (decision.action != Action::kReuse && plan.total_arena_bytes > 0) {
+      lease = co_await arenas_.Lease(plan, /*for_one_launch=*/decision.action == Action::kBypass);
+    }
     bool usable = false;
-    if (IsQuick(decision.action, command.graph->plan())) {
-      usable = Run(command, decision, *lane.queue);
-    } else {
-      co_await loop_.OnWorker([&] { usable = Run(command, decision, *lane.queue); });
+    if (lease.ok()) {
+      PrepareExecution(command, decision, *std::move(lease));
+      if (IsQuick(decision.action, command)) {
+        usable = Execute(machine_, command, decision, *lane.queue);
+      } else {
+        co_await loop_.OnWorker(
+            [&] { usable = Execute(machine_, command, decision, *lane.queue); });
+      }
+    } else if (decision.action == Action::kBypass) {
+      command.status = Labelled(*command.graph->labels, lease.status());
+      break;
     }
     if (usable) break;
+    command.launch_status.reset();
     const CacheReason why =
         decision.action == Action::kReuse ? CacheReason::kPatchRefused : CacheReason::kNotAdmitted;
-    cache_.Drop(*decision.instance, why);
-    cache_.Release(*decision.instance);
+    stations_[lane.device].cache.Drop(*decision.instance, why);
+    stations_[lane.device].cache.Release(*decision.instance);
     decision =
         why == CacheReason::kPatchRefused ? Decide(command, lane, Patience::kNone) : Decision{};
     decision.reason = why;
@@ -155,41 +182,6 @@ Detached Launcher::Issue(Command& command, Decision decision) {
   Extend(lane);
 }
 
-// False if the decision's executable is of no use.
-bool Launcher::Run(Command& command, const Decision& decision, Queue& queue) {
-  Report& report = command.report;
-  report.reason = decision.action == Action::kReuse ? CacheReason::kNone : decision.reason;
-  if (decision.action == Action::kBypass) {
-    report.outcome = CacheOutcome::kBypassed;
-    Account(command, report.building);
-    command.status = IssueWithoutGraph(*command.graph, queue);
-    return true;
-  }
-  if (decision.action == Action::kBuild)
-    decision.instance->graph = std::make_unique<GraphInstance>();
-  auto& instance = static_cast<GraphInstance&>(*decision.instance->graph);
-  if (decision.action == Action::kBuild) {
-    if (const absl::Status built = instance.Build(device_, *command.graph); !built.ok()) {
-      // Without memory for a graph it can still be issued on streams.
-      if (KindOf(built) != ErrorKind::kOutOfMemory) command.status = built;
-      return false;
-    }
-    report.outcome = CacheOutcome::kInstantiated;
-    Account(command, report.building);
-  } else {
-    const std::optional<uint32_t> patched = instance.Rebind(*command.graph);
-    if (!patched) return false;
-    report.outcome = *patched == 0 ? CacheOutcome::kHit : CacheOutcome::kUpdated;
-    report.nodes_patched = *patched;
-    Duration patching{};
-    Account(command, patching);
-    report.building += patching;
-    report.saved = std::max(instance.build_time() - patching, Duration::zero());
-  }
-  command.status = instance.Launch(queue);
-  return true;
-}
-
 bool Launcher::Poll(absl::FunctionRef<void(Command&)> ended) {
   for (size_t i = 0; i < busy_.size();) {
     Lane& lane = *busy_[i];
@@ -201,28 +193,38 @@ bool Launcher::Poll(absl::FunctionRef<void(Command&)> ended) {
     End(lane);
     if (!lane.launches.empty()) continue;
     busy_.erase(busy_.begin() + static_cast<ptrdiff_t>(i));
-    idle_.push_back(&lane);
+    stations_[lane.device].idle.push_back(&lane);
   }
-  const bool any_ended = !ended_.empty();
+  bool progressed = !ended_.empty();
   // The callback may start more launches, and so add to the list.
   for (size_t i = 0; i < ended_.size(); ++i) ended(*ended_[i]);  // NOLINT(modernize-loop-convert)
   ended_.clear();
 
-  // A long launch has begun since they chose to wait. Those that need not be cached go without.
-  if (!waiting_for_room_.empty() && Maintenance::Stalled(Clock::now(), BusySince())) {
-    const auto insists = [](const Command* command) {
-      return command->policy != CachePolicy::kAuto;
-    };
-    const auto others = std::ranges::stable_partition(waiting_for_room_, insists);
-    ready_.insert(ready_.begin(), others.begin(), others.end());
-    waiting_for_room_.erase(others.begin(), others.end());
-  }
-
   const bool resumed = std::exchange(was_held_, maintenance_.HoldsLaunches()) && !was_held_;
-  if (any_ended || resumed) {
+  if (progressed || resumed) {
     for (Lane* lane : busy_) Extend(*lane);
   }
-  return StartReady() || any_ended;
+  for (Station& station : stations_) {
+    if (!station.waiting_for_room.empty()) StopWaitingIfStalled(station);
+    progressed |= StartReady(station);
+  }
+  return progressed;
+}
+
+// If a long launch has begun since they chose to wait, those that need not be cached go without.
+void Launcher::StopWaitingIfStalled(Station& station) {
+  if (!Maintenance::Stalled(Clock::now(), BusySince())) return;
+  const auto insists = [](const Command* command) { return command->policy != CachePolicy::kAuto; };
+  const auto others = std::ranges::stable_partition(station.waiting_for_room, insists);
+  station.ready.insert(station.ready.begin(), others.begin(), others.end());
+  station.waiting_for_room.erase(others.begin(), others.end());
+}
+
+void Launcher::CancelLoops() {
+  for (const Lane* lane : busy_) {
+    const Command& command = *lane->launches.front();
+    if (command.client->closing && command.launch_status) command.launch_status->Cancel();
+  }
 }
 
 void Launcher::End(Lane& lane) {
@@ -232,30 +234,54 @@ void Launcher::End(Lane& lane) {
   if (lane.busy_since > command.since) {
     command.report.queued += lane.busy_since - std::exchange(command.since, lane.busy_since);
   }
-  lane.busy_since = Account(command, command.report.running);
-  if (command.instance != nullptr) cache_.Release(*command.instance);
+  lane.busy_since = command.Account(command.report.running);
+  command.range = {};
+  if (command.launch_status && command.status.ok()) {
+    command.status = command.launch_status->Collect(*command.graph, command.report);
+  }
+  if (command.own_arenas != nullptr) arenas_.GiveBack(std::move(*command.own_arenas));
+  if (command.instance != nullptr) stations_[lane.device].cache.Release(*command.instance);
   ended_.push_back(&command);
 }
 
-Detached Launcher::Destroy(std::unique_ptr<CachedGraph> graph, uint64_t bytes) {
+Detached Launcher::Destroy(Station& station, std::unique_ptr<CachedGraph> graph, uint64_t bytes) {
+  ArenaLease lease;
+  if (graph != nullptr) lease = std::move(static_cast<GraphInstance&>(*graph).arenas());
   co_await maintenance_.Run(Maintenance::Urgency::kBackground, bytes, [&] { graph.reset(); });
-  cache_.Destroyed(bytes);
+  arenas_.GiveBack(std::move(lease));
+  station.cache.Destroyed(bytes);
   // Not before all are gone, or the first to ask again would evict more than it needs to.
-  if (cache_.HasDying()) co_return;
-  ready_.insert(ready_.begin(), waiting_for_room_.begin(), waiting_for_room_.end());
-  waiting_for_room_.clear();
+  if (station.cache.HasDying()) co_return;
+  station.ready.insert(station.ready.begin(), station.waiting_for_room.begin(),
+                       station.waiting_for_room.end());
+  station.waiting_for_room.clear();
 }
 
 absl::Status Launcher::CheckHealth() {
-  // A fault is seen on every queue. One that a worker is adding to might block.
-  const auto lane = std::ranges::find_if(
-      busy_, [](const Lane* busy) { return busy->launches.back()->mark.has_value(); });
-  return lane == busy_.end() ? absl::OkStatus() : (*lane)->queue->CheckHealth();
+  // A fault is seen on every queue of a device. One that a worker is adding to might block.
+  uint32_t checked = 0;
+  for (const Lane* lane : busy_) {
+    const Command& last = *lane->launches.back();
+    const uint32_t devices = last.graph->plan().device_mask | 1U << lane->device;
+    if (!last.mark || (devices & ~checked) == 0) continue;
+    checked |= devices;
+    RETURN_IF_ERROR(lane->queue->CheckHealth());
+  }
+  return absl::OkStatus();
 }
 
 std::optional<Instant> Launcher::BusySince() const {
   if (busy_.empty()) return std::nullopt;
   return std::ranges::min(busy_, {}, &Lane::busy_since)->busy_since;
+}
+
+Place Launcher::LeastBusy() const {
+  return std::ranges::min_element(stations_, {},
+                                  [](const Station& station) {
+                                    return station.lanes.size() - station.idle.size() +
+                                           station.ready.size();
+                                  })
+      ->device;
 }
 
 }  // namespace stfd

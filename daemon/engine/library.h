@@ -11,21 +11,11 @@
 #include "daemon/device/device.h"
 #include "daemon/engine/async.h"
 #include "daemon/engine/event_loop.h"
+#include "daemon/engine/linker.h"
 #include "daemon/engine/maintenance.h"
 #include "daemon/stf/planner.h"
 
 namespace stfd {
-
-struct LoadedModule {
-  Digest digest;
-  uint64_t image_bytes = 0;
-  std::unique_ptr<Module> module;
-  // By symbol, and by plain C++ name. Null for a plain name that several kernels have.
-  absl::flat_hash_map<std::string, const Kernel*> kernels;
-};
-
-// Whoever drops the last reference, on whatever thread, the module is unloaded by maintenance.
-using ModuleRef = std::shared_ptr<const LoadedModule>;
 
 // One client's modules by id.
 using ModuleTable = absl::flat_hash_map<uint64_t, ModuleRef>;
@@ -34,8 +24,8 @@ using ModuleTable = absl::flat_hash_map<uint64_t, ModuleRef>;
 // Arguments outlive the coroutines.
 class Library {
  public:
-  Library(Device& device, EventLoop& loop, Maintenance& maintenance)
-      : device_(device), loop_(loop), maintenance_(maintenance) {}
+  Library(Machine& machine, EventLoop& loop, Maintenance& maintenance)
+      : machine_(machine), loop_(loop), maintenance_(maintenance) {}
 
   Async<absl::StatusOr<ModuleRef>> LoadModule(const channel::Code& code);
   Async<absl::StatusOr<std::shared_ptr<Planner>>> LoadProgram(const channel::CompiledGraph& graph,
@@ -50,9 +40,9 @@ class Library {
 
   ModuleRef Find(const Digest& digest);
   // Only in a maintenance job.
-  absl::StatusOr<ModuleRef> FindOrLoad(const Digest& digest, const std::string& image);
+  absl::StatusOr<ModuleRef> FindOrLoad(const channel::Code& code, const std::string& image);
 
-  Device& device_;
+  Machine& machine_;
   EventLoop& loop_;
   Maintenance& maintenance_;
 

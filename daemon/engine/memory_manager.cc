@@ -5,9 +5,8 @@
 
 #include <cstring>
 
-#include "absl/strings/match.h"
 #include "daemon/base/errors.h"
-#include "daemon/base/text.h"
+#include "daemon/engine/device_names.h"
 
 namespace stfd {
 namespace {
@@ -44,52 +43,45 @@ std::string NameOfFile(const struct stat& file) {
   return absl::StrCat("file ", file.st_dev, " ", file.st_ino);
 }
 
-ClientMemory::Slabs& SlabsFor(ClientMemory& client, MemoryKind kind) {
-  return kind == MemoryKind::kDevice ? client.device : client.host;
-}
+bool IsInSlab(const Buffer& buffer) { return buffer.size > 0 && buffer.size <= kLargestInSlab; }
 
 }  // namespace
 
-MemoryManager::MemoryManager(Device& device, EventLoop& loop, Maintenance& maintenance)
-    : device_(device),
+MemoryManager::MemoryManager(Machine& machine, EventLoop& loop, Maintenance& maintenance)
+    : machine_(machine),
       loop_(loop),
       maintenance_(maintenance),
       max_pinned_bytes_(sysconf(_SC_PHYS_PAGES) * posix::PageSize() / 2) {}
 
-absl::Status MemoryManager::CheckDevice(const std::string& uuid) const {
-  const std::string& known = device_.info().uuid;
-  if (absl::EqualsIgnoreCase(uuid, known)) return absl::OkStatus();
-  return WithDetail(
-      Fail(ErrorKind::kNotFound, "this daemon has no device ", Quoted(uuid), "; it has ", known),
-      Detail::kKnownDevices, known);
+absl::StatusOr<Buffer> MemoryManager::Check(const v1::CreateBuffer& request) const {
+  const bool on_host = request.home() == v1::HOME_HOST;
+  if (!on_host && request.home() != v1::HOME_DEVICE)
+    return Invalid("the buffer's home is not set; say host or device");
+  Buffer buffer{.size = request.size_bytes()};
+  ASSIGN_OR_RETURN(buffer.kind, KindFor(request.accessibility(), on_host));
+  if (!request.device().empty()) {
+    ASSIGN_OR_RETURN(buffer.home, FindDevice(machine_, request.device()));
+  }
+  if (on_host) buffer.home = kHost;
+  if (request.map() && !on_host) return Invalid("only a buffer on the host can be mapped");
+  if (request.name().empty() && (request.keep() || request.wait_for_seal())) {
+    return Invalid("only a buffer with a name can be kept or waited for as it is created");
+  }
+  return buffer;
 }
 
 Async<absl::StatusOr<Buffer>> MemoryManager::Create(ClientMemory& client,
                                                     const v1::CreateBuffer& request) {
-  const bool on_host = request.home() == v1::HOME_HOST;
-  if (!on_host && request.home() != v1::HOME_DEVICE)
-    co_return Invalid("the buffer's home is not set; say host or device");
-  CO_ASSIGN_OR_RETURN(const MemoryKind kind, KindFor(request.accessibility(), on_host));
-  if (!request.device().empty()) CO_RETURN_IF_ERROR(CheckDevice(request.device()));
-  if (request.map() && !on_host) co_return Invalid("only a buffer on the host can be mapped");
-  const uint64_t size = request.size_bytes();
-  if (const uint64_t capacity = on_host ? max_pinned_bytes_ : device_.info().memory_bytes;
-      size > capacity) {
-    co_return Fail(ErrorKind::kOutOfMemory, "a buffer of ", size, " bytes cannot fit in ",
-                   capacity);
-  }
-
-  Buffer buffer{.size = size, .kind = kind};
-  if (size == 0) co_return buffer;
-  if (size <= kLargestInSlab) {
-    CO_ASSIGN_OR_RETURN(buffer, co_await Carve(SlabsFor(client, kind), size, kind));
-  } else {
-    CO_ASSIGN_OR_RETURN(buffer.allocation, co_await Allocate(size, on_host));
-  }
+  CO_ASSIGN_OR_RETURN(const Buffer wanted, Check(request));
+  const uint64_t size = wanted.size;
+  if (size == 0) co_return wanted;
+  CO_ASSIGN_OR_RETURN(Buffer buffer, co_await Allocate(client, size, wanted.home));
+  buffer.kind = wanted.kind;
   absl::Status zeroed;
-  if (!on_host) {
-    co_await loop_.OnWorker([&] { zeroed = device_.Zero(buffer.AddressOf(0), size); });
-  } else if (size <= kLargestInSlab) {  // A new file is zero already.
+  if (buffer.home != kHost) {
+    co_await loop_.OnWorker(
+        [&] { zeroed = machine_.device(buffer.home).Zero(buffer.AddressOf(0), size); });
+  } else if (IsInSlab(buffer)) {  // A new file is zero already.
     std::memset(buffer.allocation->mapping.data() + buffer.offset, 0, size);
   }
   if (zeroed.ok()) co_return buffer;
@@ -97,25 +89,44 @@ Async<absl::StatusOr<Buffer>> MemoryManager::Create(ClientMemory& client,
   co_return zeroed;
 }
 
-Async<absl::StatusOr<Buffer>> MemoryManager::Carve(ClientMemory::Slabs& slabs, uint64_t size,
-                                                   MemoryKind kind) {
+Async<absl::StatusOr<Buffer>> MemoryManager::Allocate(ClientMemory& client, uint64_t size,
+                                                      Place home) {
+  if (const uint64_t capacity =
+          home == kHost ? max_pinned_bytes_ : machine_.device(home).info().memory_bytes;
+      size > capacity) {
+    co_return Fail(ErrorKind::kOutOfMemory, "a buffer of ", size, " bytes cannot fit in ",
+                   capacity);
+  }
+  Buffer buffer{.size = size,
+                .kind = home == kHost ? MemoryKind::kHostOnly : MemoryKind::kDevice,
+                .home = home};
+  if (IsInSlab(buffer)) co_return co_await Carve(client, buffer);
+  CO_ASSIGN_OR_RETURN(buffer.allocation, co_await Open(size, home, client.for_arenas));
+  co_return buffer;
+}
+
+Async<absl::StatusOr<Buffer>> MemoryManager::Carve(ClientMemory& client, Buffer buffer) {
+  ClientMemory::Slabs& slabs = client.slabs[buffer.home];
   std::optional<uint64_t> address;
-  while (!(address = slabs.free.Take(RoundUp(size, kAlignment)))) {
+  while (!(address = slabs.free.Take(RoundUp(buffer.size, kAlignment)))) {
     CO_ASSIGN_OR_RETURN(Allocation * slab,
-                        co_await Allocate(kSlabBytes, kind != MemoryKind::kDevice));
+                        co_await Open(kSlabBytes, buffer.home, client.for_arenas));
     slabs.by_address[slab->memory->address()] = {slab};
     slabs.free.Give(slab->memory->address(), kSlabBytes);
   }
   auto& [start, slab] = *std::prev(slabs.by_address.upper_bound(*address));
   ++slab.buffers;
-  co_return Buffer{
-      .allocation = slab.allocation, .offset = *address - start, .size = size, .kind = kind};
+  buffer.allocation = slab.allocation;
+  buffer.offset = *address - start;
+  co_return buffer;
 }
 
-Async<MemoryManager::Opened> MemoryManager::Allocate(uint64_t size, bool on_host) {
+Async<MemoryManager::Opened> MemoryManager::Open(uint64_t size, Place home, bool for_arenas) {
   auto allocation = std::make_unique<Allocation>();
+  allocation->home = home;
   allocation->owned = true;
-  if (on_host) {
+  allocation->for_arenas = for_arenas;
+  if (home == kHost) {
     size = RoundUp(size, posix::PageSize());
     allocation->file = posix::CreateSealedMemfd("stfd-buffer", size);
     struct stat file{};
@@ -126,8 +137,9 @@ Async<MemoryManager::Opened> MemoryManager::Allocate(uint64_t size, bool on_host
     CO_RETURN_IF_ERROR(co_await MapHost(*allocation, allocation->file.get(), size));
   } else {
     absl::StatusOr<std::unique_ptr<Memory>> memory;
-    co_await loop_.OnWorker(
-        [&] { memory = device_.Allocate(RoundUp(size, Device::kAllocationGranularity)); });
+    co_await loop_.OnWorker([&] {
+      memory = machine_.device(home).Allocate(RoundUp(size, Device::kAllocationGranularity));
+    });
     CO_ASSIGN_OR_RETURN(allocation->memory, std::move(memory));
   }
   co_return Adopt(std::move(allocation));
@@ -148,7 +160,7 @@ Async<absl::Status> MemoryManager::MapHost(Allocation& allocation, int fd, uint6
   absl::StatusOr<std::unique_ptr<Memory>> memory;
   co_await loop_.OnWorker([&] {
     allocation.mapping.Populate();  // Outside the driver, whose lock others need.
-    memory = device_.Pin({allocation.mapping.data(), size});
+    memory = machine_.Pin({allocation.mapping.data(), size});
   });
   if (!memory.ok()) pinned_bytes_ -= size;
   CO_ASSIGN_OR_RETURN(allocation.memory, std::move(memory));
@@ -169,7 +181,8 @@ Async<absl::StatusOr<Buffer>> MemoryManager::Borrow(ClientMemory& client,
   if (request.has_memfd()) opened = co_await ImportMemfd(fd.get());
   CO_ASSIGN_OR_RETURN(Allocation * allocation, std::move(opened));
 
-  const Buffer buffer{allocation, request.offset_bytes(), request.size_bytes(), kind,
+  const Buffer buffer{allocation,       request.offset_bytes(), request.size_bytes(), kind,
+                      allocation->home,
                       /*borrowed=*/true};
   const uint64_t available = allocation->memory->size();
   if (buffer.offset <= available && buffer.size <= available - buffer.offset) co_return buffer;
@@ -183,13 +196,14 @@ Async<MemoryManager::Opened> MemoryManager::ImportIpc(const v1::CudaIpcMemory& i
   constexpr size_t kHandleBytes = 64;
   if (ipc.handle().size() != kHandleBytes)
     co_return Invalid("an IPC handle has 64 bytes, not ", ipc.handle().size());
-  CO_RETURN_IF_ERROR(CheckDevice(ipc.device()));
+  CO_ASSIGN_OR_RETURN(const Place home, FindDevice(machine_, ipc.device()));
   const std::string name = "ipc " + ipc.handle();
   if (Allocation* known = Share(name)) co_return known;
 
   absl::StatusOr<std::unique_ptr<Memory>> memory;
-  co_await loop_.OnWorker([&] { memory = device_.ImportIpc(ipc.handle()); });
+  co_await loop_.OnWorker([&] { memory = machine_.device(home).ImportIpc(ipc.handle()); });
   auto allocation = std::make_unique<Allocation>();
+  allocation->home = home;
   CO_ASSIGN_OR_RETURN(allocation->memory, std::move(memory));
   allocation->names = {name, absl::StrCat("address ", allocation->memory->address())};
   co_return Adopt(std::move(allocation));
@@ -197,13 +211,14 @@ Async<MemoryManager::Opened> MemoryManager::ImportIpc(const v1::CudaIpcMemory& i
 
 Async<MemoryManager::Opened> MemoryManager::ImportVmm(ClientMemory& client,
                                                       const v1::VmmMemory& vmm, int fd) {
-  CO_RETURN_IF_ERROR(CheckDevice(vmm.device()));
+  CO_ASSIGN_OR_RETURN(const Place home, FindDevice(machine_, vmm.device()));
   const uint64_t size = vmm.allocation_bytes();
-  if (size == 0 || size > device_.info().memory_bytes)
+  if (size == 0 || size > machine_.device(home).info().memory_bytes)
     co_return Invalid("no allocation has ", size, " bytes");
   absl::StatusOr<std::unique_ptr<Memory>> memory;
-  co_await loop_.OnWorker([&] { memory = device_.ImportVmm(fd, size); });
+  co_await loop_.OnWorker([&] { memory = machine_.device(home).ImportVmm(fd, size); });
   auto allocation = std::make_unique<Allocation>();
+  allocation->home = home;
   CO_ASSIGN_OR_RETURN(allocation->memory, std::move(memory));
 
   absl::erase_if(client.vmm_origins, [](const auto& entry) { return entry.second.expired(); });
@@ -229,6 +244,7 @@ Async<MemoryManager::Opened> MemoryManager::ImportMemfd(int fd) {
     co_return Invalid("the memfd is not open for writing");
   if (Allocation* known = Share(NameOfFile(file))) co_return known;
   auto allocation = std::make_unique<Allocation>();
+  allocation->home = kHost;
   allocation->names = {NameOfFile(file)};
   CO_RETURN_IF_ERROR(co_await MapHost(*allocation, fd, file.st_size));
   co_return Adopt(std::move(allocation));
@@ -247,7 +263,6 @@ Allocation* MemoryManager::Adopt(std::unique_ptr<Allocation> allocation) {
   added->users = 1;
   added->serial = ++serial_;
   added->size = added->memory->size();
-  added->on_host = static_cast<bool>(added->mapping);
   if (Allocation* earlier = added->names.empty() ? nullptr : Share(added->names.back())) {
     added->names.clear();
     UnshareLater(added);
@@ -264,13 +279,14 @@ Allocation* MemoryManager::Adopt(std::unique_ptr<Allocation> allocation) {
 
 Async<absl::Status> MemoryManager::Free(ClientMemory& client, Buffer buffer) {
   if (buffer.borrowed) co_return co_await Unshare(buffer.allocation, Urgency::kSomeoneWaits);
+  buffer.SetSealed(false);
   if (buffer.size > kLargestInSlab) {
     // Awaited on the device, where it is quick, so that the next allocation finds the room.
     if (buffer.kind == MemoryKind::kDevice)
       co_return co_await Unshare(buffer.allocation, Urgency::kBackground);
     UnshareLater(buffer.allocation);
   } else if (buffer.size > 0) {
-    ClientMemory::Slabs& slabs = SlabsFor(client, buffer.kind);
+    ClientMemory::Slabs& slabs = client.slabs[buffer.home];
     const uint64_t start = buffer.allocation->memory->address();
     slabs.free.Give(buffer.AddressOf(0), RoundUp(buffer.size, kAlignment));
     if (--slabs.by_address.at(start).buffers == 0 && slabs.by_address.size() > 1) {
@@ -282,10 +298,21 @@ Async<absl::Status> MemoryManager::Free(ClientMemory& client, Buffer buffer) {
   co_return absl::OkStatus();
 }
 
+void MemoryManager::Retain(const Buffer& buffer) {
+  if (IsInSlab(buffer)) ++buffer.allocation->users;
+}
+
+Async<absl::Status> MemoryManager::FreeRetained(ClientMemory* maker, Buffer buffer) {
+  ClientMemory nobody;
+  if (!IsInSlab(buffer)) co_return co_await Free(nobody, buffer);
+  if (maker != nullptr) (co_await Free(*maker, buffer)).IgnoreError();
+  UnshareLater(buffer.allocation);
+  co_return absl::OkStatus();
+}
+
 void MemoryManager::DropSlabs(ClientMemory& client) {
-  for (ClientMemory::Slabs* slabs : {&client.device, &client.host}) {
-    for (const auto& [address, slab] : slabs->by_address) UnshareLater(slab.allocation);
-    *slabs = {};
+  for (const auto& [place, slabs] : std::exchange(client.slabs, {})) {
+    for (const auto& [address, slab] : slabs.by_address) UnshareLater(slab.allocation);
   }
 }
 
@@ -300,7 +327,7 @@ Async<absl::Status> MemoryManager::Unshare(Allocation* allocation, Urgency urgen
     allocation->mapping = {};
     allocation->file.Close();
   });
-  if (allocation->on_host) pinned_bytes_ -= allocation->size;
+  if (allocation->home == kHost) pinned_bytes_ -= allocation->size;
   allocations_.erase(allocation);
   co_return absl::OkStatus();
 }
@@ -313,7 +340,9 @@ void MemoryManager::Describe(v1::EngineStatus& status) const {
   for (const auto& [key, allocation] : allocations_) {
     if (!allocation->owned) {
       status.set_borrowed_mappings(status.borrowed_mappings() + 1);
-    } else if (allocation->on_host) {
+    } else if (allocation->for_arenas) {
+      status.set_arena_bytes(status.arena_bytes() + allocation->size);
+    } else if (allocation->home == kHost) {
       status.set_host_bytes(status.host_bytes() + allocation->size);
     } else {
       status.set_device_bytes(status.device_bytes() + allocation->size);

@@ -17,7 +17,8 @@
 
 namespace stfd {
 
-// What the manager keeps for one client. Small buffers share slabs, but never with another client.
+// What the manager keeps for one client, or for the arenas. Small buffers share slabs, but never
+// with another client.
 struct ClientMemory {
   struct Slabs {
     struct Slab {
@@ -28,8 +29,8 @@ struct ClientMemory {
     RangePool free;
   };
 
-  Slabs device;
-  Slabs host;
+  std::map<Place, Slabs> slabs;
+  bool for_arenas = false;
   // By size and key; see VmmMemory.allocation_key.
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, std::weak_ptr<Origin>> vmm_origins;
 };
@@ -37,8 +38,12 @@ struct ClientMemory {
 // Allocates, imports and closes the memory behind buffers. Arguments outlive the coroutines.
 class MemoryManager {
  public:
-  MemoryManager(Device& device, EventLoop& loop, Maintenance& maintenance);
+  MemoryManager(Machine& machine, EventLoop& loop, Maintenance& maintenance);
 
+  // The buffer that the request asks for, without memory.
+  absl::StatusOr<Buffer> Check(const v1::CreateBuffer& request) const;
+  // Its contents are undefined. `size` is not 0.
+  Async<absl::StatusOr<Buffer>> Allocate(ClientMemory& client, uint64_t size, Place home);
   Async<absl::StatusOr<Buffer>> Create(ClientMemory& client, const v1::CreateBuffer& request);
   Async<absl::StatusOr<Buffer>> Borrow(ClientMemory& client, const v1::BorrowBuffer& request,
                                        posix::UniqueFd fd);
@@ -47,6 +52,10 @@ class MemoryManager {
   // or is known to have other users. The result is always OK.
   Async<absl::Status> Free(ClientMemory& client, Buffer buffer);
 
+  // Lets an owned buffer outlive its client's slabs. It is then freed by FreeRetained, with the
+  // memory of that client if that is still there.
+  void Retain(const Buffer& buffer);
+  Async<absl::Status> FreeRetained(ClientMemory* maker, Buffer buffer);
   // After all of the client's buffers have been freed.
   void DropSlabs(ClientMemory& client);
 
@@ -55,8 +64,8 @@ class MemoryManager {
  private:
   using Opened = absl::StatusOr<Allocation*>;  // With one user.
 
-  Async<Opened> Allocate(uint64_t size, bool on_host);
-  Async<absl::StatusOr<Buffer>> Carve(ClientMemory::Slabs& slabs, uint64_t size, MemoryKind kind);
+  Async<Opened> Open(uint64_t size, Place home, bool for_arenas);
+  Async<absl::StatusOr<Buffer>> Carve(ClientMemory& client, Buffer buffer);
   Async<Opened> ImportIpc(const v1::CudaIpcMemory& ipc);
   Async<Opened> ImportVmm(ClientMemory& client, const v1::VmmMemory& vmm, int fd);
   Async<Opened> ImportMemfd(int fd);
@@ -67,9 +76,8 @@ class MemoryManager {
   Allocation* Share(const std::string& name);
   Async<absl::Status> Unshare(Allocation* allocation, Maintenance::Urgency urgency);
   Detached UnshareLater(Allocation* allocation);
-  absl::Status CheckDevice(const std::string& uuid) const;
 
-  Device& device_;
+  Machine& machine_;
   EventLoop& loop_;
   Maintenance& maintenance_;
   const uint64_t max_pinned_bytes_;

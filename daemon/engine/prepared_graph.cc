@@ -8,7 +8,7 @@ namespace stfd {
 
 PreparedGraph::PreparedGraph(std::shared_ptr<Planner> planner, v1::Labels labels)
     : planner_(std::move(planner)),
-      labels_(std::move(labels)),
+      labels_(std::make_shared<const v1::Labels>(std::move(labels))),
       scalars_(std::make_shared<std::vector<uint64_t>>(program().scalar_slots.size())),
       stamps_(program().slots.size()) {}
 
@@ -17,7 +17,7 @@ absl::StatusOr<std::unique_ptr<PreparedGraph>> PreparedGraph::Create(
     const BufferTable& buffers) {
   std::unique_ptr<PreparedGraph> graph(new PreparedGraph(std::move(planner), std::move(labels)));
   const Program& program = graph->program();
-  ASSIGN_OR_RETURN(graph->scalars_, graph->ApplyScalars(defaults));
+  ASSIGN_OR_RETURN(graph->scalars_, graph->ApplyScalars(defaults, graph->scalars_from_arrays_));
   for (uint32_t slot = 0; slot < program.slots.size(); ++slot) {
     if (program.slots[slot].kind == SlotKind::kScalar && graph->stamps_[slot] != graph->stamp_) {
       graph->unbound_scalars_.push_back(slot);
@@ -40,12 +40,17 @@ absl::Status PreparedGraph::Check(const Binding& binding) {
   if (std::exchange(stamps_[binding.slot], stamp_) == stamp_) return Invalid("it is bound twice");
   const Slot& slot = program().slots[binding.slot];
   const auto* view = std::get_if<ViewSpec>(&binding.value);
-  if (slot.kind != SlotKind::kData) {
-    if (slot.formula != Formula::kBound) return Invalid("it is computed, so it cannot be bound");
-    return view == nullptr ? absl::OkStatus()
-                           : Invalid("it takes a number, but was given an array");
+  if (slot.storage != Storage::kBound)
+    return Invalid("it is a temporary or a token, so it cannot be bound");
+  if (slot.formula != Formula::kBound) return Invalid("it is computed, so it cannot be bound");
+  if (view == nullptr) {
+    return slot.kind == SlotKind::kData ? Invalid("it takes an array, but was given a number")
+                                        : absl::OkStatus();
   }
-  if (view == nullptr) return Invalid("it takes an array, but was given a number");
+  if (slot.kind == SlotKind::kSize || slot.type == DataType::kNone ||
+      (slot.kind == SlotKind::kScalar && view->geometry.rank > 0)) {
+    return Invalid("it takes a number, but was given an array");
+  }
   if (view->geometry.type != slot.type || view->geometry.rank != slot.rank) {
     return Invalid("it takes ", InfoOf(slot.type).name, " of rank ", slot.rank, ", but was given ",
                    InfoOf(view->geometry.type).name, " of shape ", view->geometry.ShapeText());
@@ -53,7 +58,8 @@ absl::Status PreparedGraph::Check(const Binding& binding) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Scalars> PreparedGraph::ApplyScalars(std::vector<Binding>& bindings) {
+absl::StatusOr<Scalars> PreparedGraph::ApplyScalars(std::vector<Binding>& bindings,
+                                                    std::vector<Binding>& from_arrays) {
   const auto is_scalar = [this](const Binding& binding) {
     return program().slots[binding.slot].kind == SlotKind::kScalar;
   };
@@ -64,8 +70,12 @@ absl::StatusOr<Scalars> PreparedGraph::ApplyScalars(std::vector<Binding>& bindin
     if (valid.ok() && is_scalar(binding)) {
       const Slot& slot = program().slots[binding.slot];
       if (changed == nullptr) changed = std::make_shared<std::vector<uint64_t>>(*scalars_);
-      valid = ConvertScalar(std::get<Scalar>(binding.value), slot,
-                            std::span(*changed).subspan(slot.at, WordsFor(slot.bytes)));
+      if (const auto* number = std::get_if<Scalar>(&binding.value)) {
+        valid = ConvertScalar(*number, slot,
+                              std::span(*changed).subspan(slot.at, WordsFor(slot.bytes)));
+      } else {
+        from_arrays.push_back(binding);
+      }
     }
     if (!valid.ok()) return InContext(program().DescribeSlot(binding.slot), valid);
   }
@@ -74,9 +84,13 @@ absl::StatusOr<Scalars> PreparedGraph::ApplyScalars(std::vector<Binding>& bindin
   return changed;
 }
 
-absl::StatusOr<Scalars> PreparedGraph::TakeScalars(std::vector<Binding>& bindings) {
-  absl::StatusOr<Scalars> scalars = ApplyScalars(bindings);
+absl::StatusOr<Scalars> PreparedGraph::TakeScalars(std::vector<Binding>& bindings,
+                                                   std::vector<Binding>& from_arrays) {
+  absl::StatusOr<Scalars> scalars = ApplyScalars(bindings, from_arrays);
   if (!scalars.ok()) return scalars;
+  for (const Binding& binding : scalars_from_arrays_) {
+    if (stamps_[binding.slot] != stamp_) from_arrays.push_back(binding);
+  }
   for (const uint32_t slot : unbound_scalars_) {
     if (stamps_[slot] != stamp_) return Invalid(program().DescribeSlot(slot), " is not bound");
   }
@@ -100,7 +114,9 @@ std::shared_ptr<const Layout> PreparedGraph::Recall(const std::vector<Binding>& 
   if (recent == recent_.end()) return nullptr;
   if (recent->removals != buffers.removals()) {
     // Ids are never used again, so a buffer that is still there is still the same.
-    const auto exists = [&](const ViewSpec* view) { return buffers.Contains(view->buffer); };
+    const auto exists = [&](const ViewSpec* view) {
+      return view == nullptr || buffers.Contains(view->buffer);
+    };
     if (!std::ranges::all_of(ViewSpecs(bindings), exists)) {
       recent_.erase(recent);
       return nullptr;
@@ -117,6 +133,10 @@ absl::StatusOr<PreparedGraph::Placement> PreparedGraph::Place(const std::vector<
   placement.views.reserve(program().data_slots.size());
   for (const ViewSpec* spec : ViewSpecs(bindings)) {
     const uint32_t slot = program().data_slots[placement.views.size()];
+    if (program().slots[slot].storage != Storage::kBound) {
+      placement.views.emplace_back();
+      continue;
+    }
     if (spec == nullptr) return Invalid(program().DescribeSlot(slot), " is not bound");
     const absl::StatusOr<View> view = buffers.Locate(*spec);
     if (!view.ok()) return InContext(program().DescribeSlot(slot), view.status());

@@ -33,10 +33,12 @@ class PreparedGraph {
 
   const std::shared_ptr<Planner>& planner() const { return planner_; }
   const Program& program() const { return planner_->program(); }
-  const v1::Labels& labels() const { return labels_; }
+  const std::shared_ptr<const v1::Labels>& labels() const { return labels_; }
 
   // Checks a launch's bindings against their slots, and takes those of scalars out of the list.
-  absl::StatusOr<Scalars> TakeScalars(std::vector<Binding>& bindings);
+  // `from_arrays` receives those whose values are yet to be read.
+  absl::StatusOr<Scalars> TakeScalars(std::vector<Binding>& bindings,
+                                      std::vector<Binding>& from_arrays);
 
   // These three take the list that is left.
   std::shared_ptr<const Layout> Recall(const std::vector<Binding>& bindings,
@@ -55,15 +57,17 @@ class PreparedGraph {
 
   PreparedGraph(std::shared_ptr<Planner> planner, v1::Labels labels);
 
-  absl::StatusOr<Scalars> ApplyScalars(std::vector<Binding>& bindings);
+  absl::StatusOr<Scalars> ApplyScalars(std::vector<Binding>& bindings,
+                                       std::vector<Binding>& from_arrays);
   absl::Status Check(const Binding& binding);
   // By Slot::at; null if unbound.
   std::vector<const ViewSpec*> ViewSpecs(const std::vector<Binding>& bindings) const;
 
   std::shared_ptr<Planner> planner_;
-  v1::Labels labels_;
+  std::shared_ptr<const v1::Labels> labels_;
   std::vector<Binding> defaults_;  // Of data and sizes.
   Scalars scalars_;
+  std::vector<Binding> scalars_from_arrays_;
   std::vector<uint32_t> unbound_scalars_;
   // A slot is in the list being checked if its stamp is the current one.
   std::vector<uint64_t> stamps_;

@@ -1,10 +1,34 @@
 #include "daemon/engine/requests.h"
 
+#include <fcntl.h>
+
 #include "daemon/base/errors.h"
 #include "daemon/base/text.h"
 #include "daemon/ir/limits.h"
 
 namespace stfd {
+namespace {
+
+v1::BufferInfo Describe(const Machine& machine, const Buffer& buffer) {
+  v1::BufferInfo info;
+  info.set_size_bytes(buffer.size);
+  info.set_accessibility(buffer.kind == MemoryKind::kDevice     ? v1::ACCESSIBILITY_DEVICE
+                         : buffer.kind == MemoryKind::kHostOnly ? v1::ACCESSIBILITY_HOST
+                                                                : v1::ACCESSIBILITY_BOTH);
+  if (buffer.home != kHost) info.set_device(machine.device(buffer.home).info().uuid);
+  info.set_created(buffer.shared == nullptr || buffer.made);
+  info.set_sealed(buffer.shared != nullptr && (buffer.shared->sealed || buffer.IsSealed()));
+  return info;
+}
+
+posix::UniqueFd FileToMap(const Buffer& buffer, bool sealed) {
+  const posix::UniqueFd& file = buffer.allocation->file;
+  if (!sealed) return file.Duplicate();
+  return posix::UniqueFd(
+      open(absl::StrCat("/proc/self/fd/", file.get()).c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+}  // namespace
 
 Detached Requests::Serve(Client& client, std::shared_ptr<channel::Request> request, Fds fds) {
   ++client.unfinished;
@@ -17,6 +41,12 @@ Detached Requests::Serve(Client& client, std::shared_ptr<channel::Request> reque
     response = co_await LoadModule(client, *request);
   } else if (original.has_prepare()) {
     response = co_await Prepare(client, *request);
+  } else if (original.has_share_buffer()) {
+    response = Share(client, original.share_buffer());
+  } else if (original.has_drop_buffer()) {
+    response = Drop(original.drop_buffer());
+  } else if (original.has_create_fence() || original.has_open_fence()) {
+    response = AddFence(client, *request);
   } else {
     response = co_await AddBuffer(client, *request, std::move(fds), for_client);
   }
@@ -44,7 +74,11 @@ Async<Requests::Response> Requests::AddBuffer(Client& client, const channel::Req
       CheckLimit("buffers of one client", client.buffers.size() + 1, limits::kBuffers));
   const v1::SessionRequest& original = request.original();
   Buffer buffer;
-  if (original.has_create_buffer()) {
+  if (original.has_open_buffer()) {
+    CO_ASSIGN_OR_RETURN(buffer, shared_.Open(original.open_buffer().key()));
+  } else if (!original.create_buffer().name().empty()) {
+    CO_ASSIGN_OR_RETURN(buffer, co_await shared_.OpenOrCreate(client, original.create_buffer()));
+  } else if (original.has_create_buffer()) {
     CO_ASSIGN_OR_RETURN(buffer, co_await memory_.Create(client.memory, original.create_buffer()));
   } else {
     given.resize(1);
@@ -52,17 +86,46 @@ Async<Requests::Response> Requests::AddBuffer(Client& client, const channel::Req
                                                         std::move(given[0])));
   }
   v1::SessionResponse response;
-  response.mutable_buffer()->set_id(request.id());
-  if (original.create_buffer().map() && buffer.size > 0) {
-    response.mutable_buffer()->set_map_offset_bytes(buffer.offset);
-    if (!for_client.emplace_back(buffer.allocation->file.Duplicate())) {
+  v1::BufferInfo& info = *response.mutable_buffer() = Describe(machine_, buffer);
+  info.set_id(request.id());
+  if ((original.create_buffer().map() || original.open_buffer().map()) && buffer.home == kHost &&
+      buffer.size > 0) {
+    info.set_map_offset_bytes(buffer.offset);
+    if (!for_client.emplace_back(FileToMap(buffer, info.sealed()))) {
       const absl::Status error = SystemError("sharing the buffer");
-      (co_await memory_.Free(client.memory, buffer)).IgnoreError();
+      (co_await shared_.Free(client, buffer)).IgnoreError();
       co_return error;
     }
   }
   client.buffers.Add(request.id(), buffer);
   co_return response;
+}
+
+Requests::Response Requests::Share(Client& client, const v1::ShareBuffer& request) {
+  ASSIGN_OR_RETURN(const std::string token,
+                   shared_.Share(client, request.buffer(), request.keep()));
+  v1::SessionResponse response;
+  response.mutable_shared()->set_token(token);
+  return response;
+}
+
+Requests::Response Requests::Drop(const v1::DropBuffer& request) {
+  RETURN_IF_ERROR(shared_.Drop(request.key()));
+  v1::SessionResponse response;
+  response.mutable_done();
+  return response;
+}
+
+Requests::Response Requests::AddFence(Client& client, const channel::Request& request) {
+  RETURN_IF_ERROR(CheckLimit("fences of one client", client.fences.size() + 1, limits::kFences));
+  ASSIGN_OR_RETURN(FenceHandle handle, request.original().has_create_fence()
+                                           ? fences_.Create(client.id)
+                                           : fences_.Open(request.original().open_fence().token()));
+  v1::SessionResponse response;
+  response.mutable_fence()->set_id(request.id());
+  response.mutable_fence()->set_token(handle.fence->token);
+  client.fences.emplace(request.id(), std::move(handle));
+  return response;
 }
 
 Async<Requests::Response> Requests::LoadModule(Client& client, const channel::Request& request) {
@@ -75,7 +138,7 @@ Async<Requests::Response> Requests::LoadModule(Client& client, const channel::Re
   info.set_id(request.id());
   info.set_digest(request.module().digest());
   info.set_compile_log(request.module().compile_log());
-  for (const Kernel& kernel : module->module->kernels()) {
+  for (const Kernel& kernel : module->copies[0].module->kernels()) {
     v1::KernelInfo& described = *info.add_kernels();
     described.set_name(ValidUtf8(kernel.name, limits::kKernelNameBytes));
     for (const Kernel::Parameter& parameter : kernel.parameters)

@@ -34,7 +34,8 @@ void Responder::Answer(Command& command) {
   if (!command.status.ok()) return Reply(client, command.tag, command.status);
   v1::SessionResponse response;
   v1::CommandDone& done = *response.mutable_done();
-  if (command.graph) *done.mutable_report() = ToProto(command.report);
+  if (command.dot) done.set_dot(*std::move(command.dot));
+  if (command.graph || command.dot) *done.mutable_report() = ToProto(command.report);
   for (Command::Transfer& output : command.outputs) done.add_data(std::move(output.bytes));
   Reply(client, command.tag, std::move(response));
 }

@@ -4,78 +4,130 @@
 #include <cstring>
 
 #include "daemon/base/errors.h"
+#include "daemon/channel/wire.h"
+#include "daemon/engine/byte_access.h"
+#include "daemon/engine/drawing.h"
 
 namespace stfd {
 namespace {
 
 bool MustBeHeld(const Command& command, const std::vector<std::unique_ptr<Command>>& earlier) {
   if (command.client->closing) return false;
-  if (command.stream && !command.stream->ready) return true;
+  if ((command.stream && !command.stream->ready) || !command.waits.empty()) return true;
   return std::ranges::any_of(earlier.rbegin(), earlier.rend(), [&](const auto& other) {
     return command.footprint().ConflictsWith(other->footprint());
   });
 }
 
+// True if one of them has only now been reached, or has broken.
+bool NoticeFences(Command& command) {
+  const auto reached = [](const FenceWait& wait) { return wait.fence->value >= wait.value; };
+  const bool changed = std::erase_if(command.waits, reached) > 0;
+  for (const FenceWait& wait : command.waits) {
+    if (wait.fence->broken_by.empty()) continue;
+    command.Refuse(Fail(ErrorKind::kFenceBroken, "a fence stopped at ", wait.fence->value,
+                        " and will not reach ", wait.value, ": ", wait.fence->broken_by));
+    return true;
+  }
+  return changed;
+}
+
 // True if the stream has only now become ready.
-bool NoticeReady(Command& command) {
+bool NoticeStream(Command& command) {
   if (!command.stream || command.stream->ready) return false;
   return command.stream->ready =
              command.client->ring->StreamReady(command.stream->pair, command.stream->value);
 }
 
-char* HostPointer(const Command::Transfer& transfer) {
-  return reinterpret_cast<char*>(transfer.address);
+absl::Status SealedError(const Command& command) {
+  const auto refusal = [](std::string_view what) {
+    return Fail(ErrorKind::kPermissionDenied, what, " would write a buffer that is sealed");
+  };
+  if (!command.graph) return refusal("the command");
+  const Program& program = command.graph->program();
+  for (uint32_t task = 0; task < program.tasks.size(); ++task) {
+    const Operation& operation = program.OperationOf(task);
+    for (size_t i = 0; i < operation.parameters.size(); ++i) {
+      if (!Writes(operation.parameters[i].access)) continue;
+      const View& view =
+          command.graph->layout->frame.ViewOf(program, program.ArgumentsOf(program.tasks[task])[i]);
+      if (view.backing != nullptr &&
+          view.backing->IsSealed(Region::Of(view.identity, view.geometry))) {
+        return Labelled(*command.graph->labels,
+                        InTask(task, refusal(DescribeParameter(operation, i))));
+      }
+    }
+  }
+  return refusal("an input of the launch");
 }
 
 // Handing these to a worker would take longer than doing them.
 bool AreQuick(const std::vector<Command::Transfer>& transfers) {
   constexpr uint64_t kSmall = 64 << 10;
   uint64_t bytes = 0;
-  for (const Command::Transfer& transfer : transfers) bytes += transfer.size;
-  return bytes <= kSmall && std::ranges::all_of(transfers, &Command::Transfer::on_host);
-}
-
-absl::Status Write(Device& device, const std::vector<Command::Transfer>& inputs) {
-  for (const Command::Transfer& input : inputs) {
-    if (input.size == 0) continue;
-    if (input.on_host) {
-      std::memcpy(HostPointer(input), input.bytes.data(), input.size);
-    } else {
-      RETURN_IF_ERROR(device.Write(input.address, input.bytes));
-    }
+  for (const Command::Transfer& transfer : transfers) {
+    if (transfer.where.place != kHost) return false;
+    bytes += transfer.size;
   }
-  return absl::OkStatus();
+  return bytes <= kSmall;
 }
 
-absl::Status Read(Device& device, std::vector<Command::Transfer>& outputs) {
+absl::Status Read(Machine& machine, std::vector<Command::Transfer>& outputs) {
   for (Command::Transfer& output : outputs) {
-    if (output.size == 0) continue;
     output.bytes.resize(output.size);
-    if (output.on_host) {
-      std::memcpy(output.bytes.data(), HostPointer(output), output.size);
-    } else {
-      RETURN_IF_ERROR(device.Read(output.address, output.bytes));
-    }
+    RETURN_IF_ERROR(ReadBytes(machine, output.where, output.bytes));
   }
   return absl::OkStatus();
+}
+
+absl::Status TakeInputs(Machine& machine, Command& command) {
+  for (const Command::Transfer& input : command.inputs)
+    RETURN_IF_ERROR(WriteBytes(machine, input.where, input.bytes));
+  if (command.scalars.empty()) return absl::OkStatus();
+  RETURN_IF_ERROR(Read(machine, command.scalars));
+  auto words = std::make_shared<std::vector<uint64_t>>(*command.graph->scalars);
+  for (const Command::Transfer& scalar : command.scalars) {
+    std::memcpy(&((*words)[scalar.word] = 0), scalar.bytes.data(), scalar.size);
+  }
+  command.graph->scalars = std::move(words);
+  return absl::OkStatus();
+}
+
+// Its signals go to the command before it, if that is still unfinished.
+void LeaveOrder(Command& command) {
+  (command.younger != nullptr ? command.younger->older : command.client->youngest) = command.older;
+  if (command.older != nullptr) command.older->younger = command.younger;
+  if (!command.status.ok()) command.signals.Spoil();
+  if (command.signals.empty() && command.later_signals.empty()) return;
+  command.signals.Append(std::move(command.later_signals));
+  if (command.older == nullptr) return command.signals.Fire();
+  command.older->later_signals.Append(std::move(command.signals));
 }
 
 }  // namespace
 
 void Scheduler::Add(std::unique_ptr<Command> command) {
+  command->older = std::exchange(command->client->youngest, command.get());
+  if (command->older != nullptr) command->older->younger = command.get();
   // A refusal is told at once. Its stream is released in turn, or it would overtake earlier
   // launches.
+  if (!command->status.ok()) command->Refuse(command->status);
+  NoticeFences(*command);
   if (!command->status.ok()) responder_.Answer(*command);
-  NoticeReady(*command);
+  NoticeStream(*command);
   auto& held = command->client->held;
   if (MustBeHeld(*command, held)) return held.push_back(std::move(command));
   Schedule(std::move(command));
 }
 
-bool Scheduler::PollStreams(Client& client) {
+bool Scheduler::PollHeld(Client& client) {
   if (client.held.empty()) return false;
   bool changed = client.closing;
-  for (const auto& command : client.held) changed |= NoticeReady(*command);
+  for (const auto& command : client.held) {
+    changed |= NoticeStream(*command);
+    changed |= NoticeFences(*command);
+    if (!command->status.ok()) responder_.Answer(*command);
+  }
   if (!changed) return false;
   for (auto& command : std::exchange(client.held, {})) {
     if (MustBeHeld(*command, client.held)) {
@@ -89,6 +141,15 @@ bool Scheduler::PollStreams(Client& client) {
 
 void Scheduler::Schedule(std::unique_ptr<Command> owned) {
   Command& command = *owned.release();
+  // Here and not at admission, because a seal may come while a command is held.
+  if (command.sealed) {
+    if (!command.client->closing) command.sealed->SetSealed(true);
+  } else if (!command.released &&
+             std::ranges::any_of(command.footprint().parts(), [](const Footprint::Part& part) {
+               return part.backing->WritesSealed(part);
+             })) {
+    command.Refuse(SealedError(command));
+  }
   hazards_.clear();
   for (const Footprint::Part& part : command.footprint().parts()) {
     part.backing->FindHazards(part, hazards_);
@@ -112,7 +173,10 @@ void Scheduler::Begin(Command& command) {
   } else if (command.client->closing) {
     command.status = Fail(ErrorKind::kUnavailable, "the session has ended");
     Finish(command);
-  } else if (command.graph && command.inputs.empty()) {
+  } else if (command.sealed) {
+    shared_.NoteSealed(*command.sealed);
+    Finish(command);
+  } else if (command.graph && !command.HasInputs()) {
     launcher_.Submit(command);
   } else {
     WriteInputs(command);
@@ -120,10 +184,10 @@ void Scheduler::Begin(Command& command) {
 }
 
 Detached Scheduler::WriteInputs(Command& command) {
-  if (AreQuick(command.inputs)) {
-    command.status = Write(device_, command.inputs);
+  if (AreQuick(command.inputs) && AreQuick(command.scalars)) {
+    command.status = TakeInputs(machine_, command);
   } else {
-    co_await loop_.OnWorker([&] { command.status = Write(device_, command.inputs); });
+    co_await loop_.OnWorker([&] { command.status = TakeInputs(machine_, command); });
   }
   if (!command.status.ok()) {
     Finish(command);
@@ -137,27 +201,31 @@ Detached Scheduler::WriteInputs(Command& command) {
 void Scheduler::GraphEnded(Command& command) {
   if (!command.status.ok()) return Finish(command);
   totals_.Count(command);
-  if (command.outputs.empty()) return Finish(command);
+  if (command.outputs.empty() && !command.dot) return Finish(command);
   ReadOutputs(command);
 }
 
 Detached Scheduler::ReadOutputs(Command& command) {
+  if (command.dot && command.graph) {
+    co_await loop_.OnWorker([&] { command.dot = Draw(*command.graph, command.times); });
+  }
   if (AreQuick(command.outputs)) {
-    command.status = Read(device_, command.outputs);
+    command.status = Read(machine_, command.outputs);
   } else {
-    co_await loop_.OnWorker([&] { command.status = Read(device_, command.outputs); });
+    co_await loop_.OnWorker([&] { command.status = Read(machine_, command.outputs); });
   }
   Finish(command);
 }
 
 Detached Scheduler::Release(Command& command) {
-  command.status = co_await memory_.Free(command.client->memory, *command.released);
+  command.status = co_await shared_.Free(*command.client, *command.released);
   Finish(command);
 }
 
 void Scheduler::Finish(Command& command) {
   const std::unique_ptr<Command> owned(&command);
   responder_.Answer(command);
+  LeaveOrder(command);
   if (command.stream && command.stream->ready)
     command.client->ring->ReleaseStream(command.stream->pair, command.stream->value);
   if (!command.released) {

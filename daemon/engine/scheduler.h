@@ -8,32 +8,32 @@
 #include "daemon/engine/command.h"
 #include "daemon/engine/event_loop.h"
 #include "daemon/engine/launcher.h"
-#include "daemon/engine/memory_manager.h"
 #include "daemon/engine/responder.h"
+#include "daemon/engine/shared_buffers.h"
 #include "daemon/engine/totals.h"
 
 namespace stfd {
 
 // Runs each command as soon as those that it has hazards with have finished.
 //
-// A command that waits for a client's stream is held aside, with the same client's later commands
+// A command that waits for a stream or a fence is held aside, with the same client's later commands
 // that conflict with it. Other clients cannot see it, so a stalled client stalls only itself.
 class Scheduler {
  public:
-  Scheduler(Device& device, EventLoop& loop, Launcher& launcher, MemoryManager& memory,
+  Scheduler(Machine& machine, EventLoop& loop, Launcher& launcher, SharedBuffers& shared,
             Responder& responder, Totals& totals)
-      : device_(device),
+      : machine_(machine),
         loop_(loop),
         launcher_(launcher),
-        memory_(memory),
+        shared_(shared),
         responder_(responder),
         totals_(totals) {}
 
   // In the client's order. The command counts in Client::unfinished already.
   void Add(std::unique_ptr<Command> command);
 
-  // Lets go of held commands whose streams are ready, or whose client is closing.
-  bool PollStreams(Client& client);
+  // Lets go of held commands whose waits are over, or whose client is closing.
+  bool PollHeld(Client& client);
 
   bool Poll();
 
@@ -46,10 +46,10 @@ class Scheduler {
   Detached Release(Command& command);
   void Finish(Command& command);
 
-  Device& device_;
+  Machine& machine_;
   EventLoop& loop_;
   Launcher& launcher_;
-  MemoryManager& memory_;
+  SharedBuffers& shared_;
   Responder& responder_;
   Totals& totals_;
 

@@ -31,7 +31,8 @@ v1::CacheCounters ToProto(const Counters& counters) {
 }  // namespace
 
 void Totals::Count(const Command& command) {
-  for (Counters* counters : {&device_, &command.client->counters, command.call_site})
+  for (Counters* counters :
+       {&devices_[command.graph->plan().device], &command.client->counters, command.call_site})
     counters->Add(command.report);
 }
 
@@ -50,17 +51,19 @@ v1::ClientCacheStats Totals::Describe(const Client& client) {
   return row;
 }
 
-void Totals::Describe(const std::string& device, const GraphCache::Usage& usage,
-                      v1::GetCacheStatsResponse& stats) const {
-  v1::DeviceCacheStats& cache = *stats.add_devices();
-  cache.set_device(device);
-  *cache.mutable_counters() = ToProto(device_);
+void Totals::DescribeDevice(Place device, const std::string& uuid, const GraphCache::Usage& usage,
+                            v1::DeviceCacheStats& cache) const {
+  cache.set_device(uuid);
+  *cache.mutable_counters() = ToProto(devices_[device]);
   cache.mutable_counters()->set_evictions(usage.evictions);
   cache.set_entries(usage.entries);
   cache.set_pinned_entries(usage.pinned_entries);
   cache.set_executables(usage.executables);
   cache.set_bytes(usage.bytes);
   cache.set_budget_bytes(usage.budget_bytes);
+}
+
+void Totals::Describe(v1::GetCacheStatsResponse& stats) const {
   stats.mutable_clients()->Add(departed_.begin(), departed_.end());
   for (const auto& [site, counters] : call_sites_.rows()) {
     if (counters.outcomes == Counters().outcomes) continue;  // All of its launches were refused.

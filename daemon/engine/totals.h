@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <deque>
 #include <string_view>
 
@@ -21,13 +22,14 @@ class Totals {
   // Keeps the client's row for a while.
   void ClientLeft(const Client& client);
 
-  // All but the connected clients.
-  void Describe(const std::string& device, const GraphCache::Usage& usage,
-                v1::GetCacheStatsResponse& stats) const;
+  void DescribeDevice(Place device, const std::string& uuid, const GraphCache::Usage& usage,
+                      v1::DeviceCacheStats& cache) const;
+  // The call sites, and the clients that have left.
+  void Describe(v1::GetCacheStatsResponse& stats) const;
   static v1::ClientCacheStats Describe(const Client& client);
 
  private:
-  Counters device_;
+  std::array<Counters, kMaxDevices> devices_;
   CallSiteTable call_sites_;
   std::deque<v1::ClientCacheStats> departed_;
 };

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "daemon/base/errors.h"
+#include "daemon/calls/inline_calls.h"
 #include "daemon/channel/graph_decoder.h"
 #include "daemon/channel/wire.h"
 #include "daemon/compile/images.h"
@@ -33,16 +34,15 @@ absl::Status Programs::Compile(channel::Request& request) {
 }
 
 absl::Status Programs::CheckRights(const Program& program) const {
-  if (rights_.cuda) return absl::OkStatus();
   for (const Operation& operation : program.operations) {
     if (operation.first_task == Operation::kUnused) continue;
-    if (operation.kind == OpKind::kKernel) return InTask(operation.first_task, NoKernels());
-    if (!rights_.host_code &&
-        (operation.kind == OpKind::kMap || operation.kind == OpKind::kParallelFor)) {
+    if (operation.kind == OpKind::kKernel && !rights_.cuda)
+      return InTask(operation.first_task, NoKernels());
+    if (!rights_.host_code && operation.HasSource() && (!rights_.cuda || operation.RunsOnHost())) {
       return InTask(operation.first_task,
                     Fail(ErrorKind::kPermissionDenied,
-                         "on the host back end source text runs with the daemon's rights, so this "
-                         "user needs --allow-host-code"));
+                         "on the host, and on the host back end, source text runs with the "
+                         "daemon's rights, so this user needs --allow-host-code"));
     }
   }
   return absl::OkStatus();
@@ -50,6 +50,7 @@ absl::Status Programs::CheckRights(const Program& program) const {
 
 absl::Status Programs::CompileGraph(v1::Prepare& prepare, channel::CompiledGraph& compiled) {
   if (!prepare.has_graph()) return Invalid("the request has no graph");
+  RETURN_IF_ERROR(InlineCalls(*prepare.mutable_graph()));
   prepare.graph().SerializeToString(compiled.mutable_graph_def());
   const Digest digest = Digest::Of(compiled.graph_def());
   std::shared_ptr<const channel::CompiledGraph> known;
@@ -76,8 +77,10 @@ absl::Status Programs::CompileGraph(v1::Prepare& prepare, channel::CompiledGraph
     channel::Code& generated = *result->add_generated();
     generated.set_digest(module.digest.Hex());
     generated.set_image(module.compiled->image);
+    generated.set_for_host(module.for_host);
   }
-  result->mutable_generated_for()->Assign(code.module_of.begin(), code.module_of.end());
+  result->mutable_device_code()->Assign(code.on_device.begin(), code.on_device.end());
+  result->mutable_host_code()->Assign(code.on_host.begin(), code.on_host.end());
   std::set<Digest> client_modules;
   for (const Operation& operation : program.operations) {
     if (operation.kind == OpKind::kKernel && operation.first_task != Operation::kUnused &&

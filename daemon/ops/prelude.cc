@@ -1,10 +1,10 @@
 #include "daemon/ops/source.h"
 
 namespace stfd {
+namespace {
 
 // It includes no header, which would take longer to compile than all the rest.
-std::string_view Prelude() {
-  return R"prelude(
+constexpr std::string_view kBasics = R"prelude(
 typedef signed char int8_t;
 typedef short int16_t;
 typedef int int32_t;
@@ -16,16 +16,14 @@ typedef unsigned long long uint64_t;
 
 #ifdef __CUDACC_RTC__
 #define STFD_ENTRY(name, Params) extern "C" __global__ void name(const __grid_constant__ Params p)
-#define STFD_FOR_EACH(at) \
-  for (int64_t at = (int64_t)blockIdx.x * blockDim.x + threadIdx.x; at < p.count; \
-       at += (int64_t)gridDim.x * blockDim.x)
+#define STFD_GLOBAL __device__
 #define STFD_LIBM(name) ::name
 #define STFD_MEMCPY memcpy
 #else
 typedef __SIZE_TYPE__ size_t;
 #define STFD_ENTRY(name, Params) \
   extern "C" __attribute__((visibility("default"))) void name(const Params& p)
-#define STFD_FOR_EACH(at) for (int64_t at = 0, count = p.count; at < count; ++at)
+#define STFD_GLOBAL static
 #define STFD_LIBM(name) __builtin_##name
 #define STFD_MEMCPY __builtin_memcpy
 #endif
@@ -104,6 +102,41 @@ template <class T, class Element, int Rank> struct array {
     for (int axis = 0; axis < Rank; ++axis) count *= shape[axis];
     return count;
   }
+};
+
+// Stands in for an element that a task may not touch: zero for reading, and a sink for writing.
+STFD_GLOBAL uint64_t spare[2];
+
+// One point's view of an array whose indices are checked. With OwnRow, `of` holds only the rows of
+// a piece, and the point may touch only that of its first index.
+template <class T, class Element, int Rank, bool Written, bool Bounds, bool OwnRow> struct guarded {
+  const array<T, Element, Rank>& of;
+  uint64_t* violation;
+  uint64_t argument;
+  int64_t row, row_in_piece;
+
+  Element refuse(uint64_t kind, uint64_t axis, int64_t index) const {
+    const uint64_t what = kind | axis << 16 | argument << 32;
+#ifdef __CUDACC_RTC__
+    asm volatile("st.v2.u64 [%0], {%1, %2};" :: "l"(violation), "l"(what), "l"(index));
+#else
+    if (violation[0] == 0) violation[0] = what, violation[1] = index;
+#endif
+    return *(T*)&spare[Written];
+  }
+  template <class... Index> Element operator()(Index... index) const {
+    static_assert(sizeof...(Index) == Rank, "the number of indices is not the array's rank");
+    const int64_t at[] = {(int64_t)index...};
+    int64_t offset = 0;
+    for (int axis = 0; axis < Rank; ++axis) {
+      if (Bounds && (uint64_t)at[axis] >= (uint64_t)of.shape[axis]) return refuse(1, axis, at[axis]);
+      offset += (OwnRow && axis == 0 ? row_in_piece : at[axis]) * of.strides[axis];
+    }
+    if (OwnRow && at[0] != row) return refuse(2, 0, at[0]);
+    return of.data[offset];
+  }
+  int64_t extent(int axis) const { return of.extent(axis); }
+  int64_t size() const { return of.size(); }
 };
 
 template <int Rank> struct point {
@@ -189,6 +222,150 @@ template <class T, class V> inline T atomicAdd(T* to, V x) {
 
 }  // namespace stfd_task
 )prelude";
+
+// How the elements or points of a task are visited, and their contributions merged. `Sums` holds
+// one running result per reduced argument. The order of merging depends only on the count.
+constexpr std::string_view kSweeps = R"prelude(
+namespace stfd {
+
+struct combine_params {
+  uint64_t argument;
+  int64_t count;
+  const uint64_t* partials;
+  void* result;
+  uint64_t accumulate;
+};
+
+template <class Sum> inline Sum partial(const uint64_t* word) {
+  Sum sum;
+  STFD_MEMCPY(&sum.v, word, sizeof(sum.v));
+  return sum;
+}
+
+template <class T, class Sum> inline void store_result(const combine_params& p, const Sum& sum) {
+  Sum result;
+  if (p.accumulate) result.v = *(T*)p.result;
+  result.merge(sum);
+  *(T*)p.result = result.v;
+}
+
+#ifdef __CUDACC_RTC__
+// Of a block of 256 threads, into its first.
+template <class Sums> inline void merge_block(Sums& sums) {
+  constexpr int kWords = (sizeof(Sums) + 3) / 4;
+  __shared__ uint32_t of_warp[8][kWords];
+  uint32_t words[kWords] = {};
+  Sums other;
+#pragma unroll
+  for (int distance = 16; distance > 0; distance /= 2) {
+    memcpy(words, &sums, sizeof(Sums));
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) words[i] = __shfl_down_sync(~0u, words[i], distance);
+    memcpy(&other, words, sizeof(Sums));
+    sums.merge(other);
+  }
+  if (threadIdx.x % 32 == 0) memcpy(of_warp[threadIdx.x / 32], &sums, sizeof(Sums));
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+#pragma unroll
+  for (int warp = 1; warp < 8; ++warp) {
+    memcpy(&other, of_warp[warp], sizeof(Sums));
+    sums.merge(other);
+  }
+}
+
+template <class Sums, class Params> inline void save_block(const Params& p, Sums& sums) {
+  if constexpr (Sums::any) {
+    merge_block(sums);
+    if (threadIdx.x == 0) sums.save(p, blockIdx.x);
+  }
+}
+
+template <class Sums, class Params, class Visit> inline void sweep(const Params& p, Visit visit) {
+  const int64_t threads = (int64_t)gridDim.x * blockDim.x;
+  Sums sums;
+  int64_t at = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
+  if constexpr (Sums::any) {
+    // Few blocks do all the work, so each thread needs several loads in flight.
+    for (; at + 3 * threads < p.count; at += 4 * threads) {
+#pragma unroll
+      for (int k = 0; k < 4; ++k) visit(at + k * threads, sums);
+    }
+  }
+#pragma unroll 1
+  for (; at < p.count; at += threads) visit(at, sums);
+  save_block(p, sums);
+}
+
+// Loads several elements before it stores any, which the compiler could not prove to be safe.
+template <class Sums, class Item, int Items, class Params> inline void sweep_flat(const Params& p) {
+  const int64_t threads = (int64_t)gridDim.x * blockDim.x;
+  const int64_t chunk = p.count > threads ? Items : 1;
+  Sums sums;
+#pragma unroll 1
+  for (int64_t at = (int64_t)blockIdx.x * blockDim.x * chunk + threadIdx.x; at < p.count;
+       at += threads * chunk) {
+    Item items[Items];
+    if (Items > 1 && chunk > 1 && at + (Items - 1) * blockDim.x < p.count) {
+#pragma unroll
+      for (int k = 0; k < Items; ++k) items[k].load(p, at + k * blockDim.x);
+#pragma unroll
+      for (int k = 0; k < Items; ++k) items[k].run(p, at + k * blockDim.x, sums);
+      continue;
+    }
+#pragma unroll 1
+    for (int64_t k = 0, one = at; k < chunk && one < p.count; ++k, one += blockDim.x) {
+      items[0].load(p, one);
+      items[0].run(p, one, sums);
+    }
+  }
+  save_block(p, sums);
+}
+
+template <class T, class Sum> inline void combine(const combine_params& p) {
+  Sum sum;
+#pragma unroll 4
+  for (int at = threadIdx.x; at < p.count; at += 256) sum.merge(partial<Sum>(p.partials + at));
+  merge_block(sum);
+  if (threadIdx.x == 0) store_result<T>(p, sum);
+}
+#else
+// One thread does it all, and leaves one partial result. Runs are merged pairwise, for accuracy.
+template <class Sums, class Params, class Visit> inline void sweep(const Params& p, Visit visit) {
+  const int64_t count = p.count, run = Sums::any ? 256 : count;
+  Sums pending[64];
+  int depth = 0;
+  for (int64_t at = 0, runs = 0; at < count; ++runs) {
+    Sums sums;
+    for (const int64_t end = count - at < run ? count : at + run; at < end; ++at) visit(at, sums);
+    pending[depth++] = sums;
+    for (int64_t n = runs; n & 1; n >>= 1, --depth) pending[depth - 2].merge(pending[depth - 1]);
+  }
+  for (; depth > 1; --depth) pending[depth - 2].merge(pending[depth - 1]);
+  pending[0].save(p, 0);
+}
+
+template <class Sums, class Item, int Items, class Params> inline void sweep_flat(const Params& p) {
+  sweep<Sums>(p, [&](int64_t at, Sums& sums) {
+    Item item;
+    item.load(p, at);
+    item.run(p, at, sums);
+  });
+}
+
+template <class T, class Sum> inline void combine(const combine_params& p) {
+  store_result<T>(p, p.count > 0 ? partial<Sum>(p.partials) : Sum());
+}
+#endif
+
+}  // namespace stfd
+)prelude";
+
+}  // namespace
+
+std::string_view Prelude() {
+  static const std::string kText = std::string(kBasics).append(kSweeps);
+  return kText;
 }
 
 }  // namespace stfd

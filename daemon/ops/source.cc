@@ -1,9 +1,11 @@
 #include "daemon/ops/source.h"
 
+#include <array>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
-#include "daemon/ir/node.h"
+#include "daemon/ir/entries.h"
 
 namespace stfd {
 namespace {
@@ -14,70 +16,155 @@ using absl::Substitute;
 
 struct Argument {
   std::string_view name;
+  const TypeInfo& info;
   std::string_view type;
   Access access;
+  Reduction reduction;
   int rank;
+
+  bool Reduced() const { return reduction != Reduction::kNone; }
 };
 
 std::vector<Argument> ArgumentsOf(const Program& program, const Operation& operation) {
-  // Copies and fills move bits, so all types of one size share a kernel.
-  const bool by_size = operation.kind == OpKind::kCopy || operation.kind == OpKind::kFill;
   std::vector<Argument> arguments;
   for (size_t i = 0; i < operation.parameters.size(); ++i) {
+    const Parameter& parameter = operation.parameters[i];
     const Slot& slot = program.ParameterSlot(operation, i);
     DataType type = slot.type;
-    if (by_size) {
+    // A fill moves bits, so all types of one size share a kernel.
+    if (operation.kind == OpKind::kFill) {
       type = slot.bytes == 1   ? DataType::kUint8
              : slot.bytes == 2 ? DataType::kUint16
              : slot.bytes == 4 ? DataType::kUint32
                                : DataType::kUint64;
     }
-    arguments.push_back({operation.parameters[i].name, InfoOf(type).spelling,
-                         operation.parameters[i].access, slot.rank});
+    arguments.push_back({parameter.name, InfoOf(type), InfoOf(type).spelling, parameter.access,
+                         parameter.reduction, slot.rank});
   }
   return arguments;
 }
 
+std::string StartOf(const Argument& argument) {
+  const TypeInfo& info = argument.info;
+  switch (argument.reduction) {
+    case Reduction::kProduct:
+      return "1";
+    case Reduction::kMin:
+      return info.floating ? "INFINITY" : StrCat(info.max, "ull");
+    case Reduction::kMax:
+      return info.floating ? "-INFINITY" : StrCat(info.min + 1, "ll - 1");
+    case Reduction::kAnd:
+      return "~0ull";
+    default:
+      return "0";
+  }
+}
+
+// The type stfd_sumN for each reduced argument, stfd_sums for all together, and the combine entry.
+std::string Reductions(const std::vector<Argument>& arguments) {
+  constexpr std::array kMerges = {
+      "",        "v + o.v", "v * o.v", "o.v < v || v != v ? o.v : v", "o.v > v || v != v ? o.v : v",
+      "v & o.v", "v | o.v", "v ^ o.v"};
+  std::string types, fields, merges, saves, combines;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Argument& argument = arguments[i];
+    if (!argument.Reduced()) continue;
+    StrAppend(&types, Substitute("struct stfd_sum$0 { typedef stfd::value<$1> V; V v = (V)($2);"
+                                 " void merge(const stfd_sum$0& o) { v = (V)($3); } };\n",
+                                 i, argument.type, StartOf(argument),
+                                 kMerges[static_cast<size_t>(argument.reduction)]));
+    StrAppend(&fields, Substitute(" stfd_sum$0 r$0;", i));
+    StrAppend(&merges, Substitute(" r$0.merge(o.r$0);", i));
+    StrAppend(&saves, Substitute(" *(stfd_sum$0::V*)(p.a$0 + block) = r$0.v;", i));
+    StrAppend(&combines, Substitute(" if (p.argument == $0) stfd::combine<$1, stfd_sum$0>(p);", i,
+                                    argument.type));
+  }
+  StrAppend(&types,
+            Substitute("struct stfd_sums { static constexpr bool any = $0;$1"
+                       " void merge(const stfd_sums& o) {$2 }"
+                       " template <class P> void save(const P& p, int block) const {$3 } };\n",
+                       !fields.empty(), fields, merges, saves));
+  if (fields.empty()) return types;
+  return StrCat(
+      types, Substitute("STFD_ENTRY($0, stfd::combine_params) {$1 }\n", kCombineEntry, combines));
+}
+
+// The text around one call of the client's source, collected argument by argument.
+struct Call {
+  std::string fields;  // Of the entry's parameters.
+  std::string before;
+  std::string after;
+  std::vector<std::string> values;
+
+  // Each element or point starts afresh, so that `s = x` and `s += x` both contribute x.
+  void AddReduced(size_t i) {
+    StrAppend(&fields, Substitute(" uint64_t* a$0;", i));
+    StrAppend(&before, Substitute(" stfd_sum$0 r$0;", i));
+    StrAppend(&after, Substitute(" sums.r$0.merge(r$0);", i));
+    values.push_back(Substitute("r$0.v", i));
+  }
+  std::string Text() const {
+    return StrCat(before, " stfd_task::stfd_body(", absl::StrJoin(values, ", "), ");", after);
+  }
+};
+
 // The client's text comes last, so that nothing it leaves open or defines can change our code.
-std::string Assemble(const std::vector<std::string>& parameters, std::string_view entries,
+std::string Assemble(const std::vector<Argument>& arguments,
+                     const std::vector<std::string>& parameters, std::string_view entries,
                      std::string_view body) {
   const std::string signature =
       StrCat("static inline void stfd_body(", absl::StrJoin(parameters, ", "), ")");
-  return StrCat("namespace stfd_task { ", signature, "; }\n", entries, "namespace stfd_task { ",
-                signature, " {\n#line 1 \"source\"\n", body, "\n;}}\n");
+  return StrCat("namespace stfd_task { ", signature, "; }\n", Reductions(arguments), entries,
+                "namespace stfd_task { ", signature, " {\n#line 1 \"source\"\n", body, "\n;}}\n");
 }
 
 std::string ElementwiseEntry(const std::vector<Argument>& arguments, int rank, bool indexed) {
   const bool strided = indexed && rank > 0;
-  std::string fields = strided ? Substitute(" int64_t extent[$0];", rank) : "";
-  std::string loads = strided ? Substitute(" stfd::point<$0> point(at, p.extent);", rank) : "";
-  std::string stores;
-  std::vector<std::string> values;
+  Call call{.fields = strided ? Substitute(" int64_t extent[$0];", rank) : ""};
+  std::string variables, loads;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Argument& argument = arguments[i];
+    if (argument.Reduced()) {
+      call.AddReduced(i);
+      continue;
+    }
     std::string element = Substitute("p.a$0", i);
     if (argument.access == Access::kNone) {
-      StrAppend(&fields, Substitute(" alignas(8) $0 a$1;", argument.type, i));
+      StrAppend(&call.fields, Substitute(" alignas(8) $0 a$1;", argument.type, i));
     } else {
-      StrAppend(&fields, Substitute(" alignas(8) $0* a$1;", argument.type, i));
+      StrAppend(&call.fields, Substitute(" alignas(8) $0* a$1;", argument.type, i));
       if (argument.rank == 0) {
         element += "[0]";
       } else if (strided) {
-        StrAppend(&fields, Substitute(" int64_t s$0[$1];", i, rank));
+        StrAppend(&call.fields, Substitute(" int64_t s$0[$1];", i, rank));
         element += Substitute("[point.offset(p.s$0)]", i);
       } else {
         element += "[at]";
       }
     }
     // The compiler drops the load of an element that the source always assigns.
-    StrAppend(&loads, Substitute(" stfd::value<$0> v$1 = $2;", argument.type, i, element));
-    if (Writes(argument.access)) StrAppend(&stores, Substitute(" $0 = v$1;", element, i));
-    values.push_back(StrCat("v", i));
+    StrAppend(&variables, Substitute(" stfd::value<$0> v$1;", argument.type, i));
+    StrAppend(&loads, Substitute(" v$0 = $1;", i, element));
+    if (Writes(argument.access)) StrAppend(&call.after, Substitute(" $0 = v$1;", element, i));
+    call.values.push_back(StrCat("v", i));
   }
+  if (indexed) {
+    return Substitute(
+        "struct $0_params { int64_t count;$1 };\n"
+        "STFD_ENTRY($0, $0_params) { stfd::sweep<stfd_sums>(p, [&](int64_t at, stfd_sums& sums) {"
+        "$2$3$4$5 }); }\n",
+        kIndexedEntry, call.fields,
+        strided ? Substitute(" stfd::point<$0> point(at, p.extent);", rank) : "", variables, loads,
+        call.Text());
+  }
+  constexpr size_t kManyArguments = 8;  // Their own loads keep the memory busy.
   return Substitute(
       "struct $0_params { int64_t count;$1 };\n"
-      "STFD_ENTRY($0, $0_params) { STFD_FOR_EACH(at) {$2 stfd_task::stfd_body($3);$4 } }\n",
-      indexed ? kIndexedEntry : kFlatEntry, fields, loads, absl::StrJoin(values, ", "), stores);
+      "struct stfd_item {$2 void load(const $0_params& p, int64_t at) {$3 }"
+      " void run(const $0_params& p, int64_t at, stfd_sums& sums) {$4 } };\n"
+      "STFD_ENTRY($0, $0_params) { stfd::sweep_flat<stfd_sums, stfd_item, $5>(p); }\n",
+      kFlatEntry, call.fields, variables, loads, call.Text(),
+      arguments.size() > kManyArguments ? 1 : 4);
 }
 
 std::string Elementwise(const std::vector<Argument>& arguments, int rank, std::string_view body) {
@@ -89,58 +176,69 @@ std::string Elementwise(const std::vector<Argument>& arguments, int rank, std::s
                    argument.type, argument.name));
   }
   return Assemble(
-      parameters,
+      arguments, parameters,
       ElementwiseEntry(arguments, rank, false) + ElementwiseEntry(arguments, rank, true), body);
 }
 
-std::string ParallelFor(const std::vector<Argument>& arguments, size_t rank,
-                        std::string_view body) {
-  std::string fields;
+std::string ParallelFor(const std::vector<Argument>& arguments, const Operation& operation) {
+  const size_t rank = operation.sizes.size() / 2;
+  Call call{.before = Substitute(" const int64_t row = p.begin[0] + point.index[0]$0;",
+                                 operation.IsSplit() ? " * p.step" : "")};
   std::vector<std::string> parameters;
-  std::vector<std::string> values;
   for (size_t i = 0; const std::string& name : IndexNames(rank)) {
     parameters.push_back(StrCat("const int64_t ", name));
-    values.push_back(Substitute("p.begin[$0] + point.index[$0]", i++ % rank));
+    const size_t axis = i++ % rank;
+    call.values.push_back(axis == 0 ? "row" : Substitute("p.begin[$0] + point.index[$0]", axis));
   }
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Argument& argument = arguments[i];
+    if (argument.Reduced()) {
+      call.AddReduced(i);
+      parameters.push_back(Substitute("stfd::value<$0>& $1", argument.type, argument.name));
+      continue;
+    }
+    const bool written = Writes(argument.access);
     const std::string element =
-        Substitute(Writes(argument.access) ? "$0&" : "const stfd::value<$0>", argument.type);
+        Substitute(written ? "$0&" : "const stfd::value<$0>", argument.type);
     std::string field(argument.type);
     std::string parameter = element;
     std::string value = Substitute("p.a$0", i);
     if (argument.rank > 0) {
-      field = Substitute("stfd::array<$0$1, $2, $3>", Writes(argument.access) ? "" : "const ",
-                         argument.type, element, argument.rank);
-      parameter = StrCat("const ", field, "&");
+      const std::string types = Substitute("$0$1, $2, $3", written ? "" : "const ", argument.type,
+                                           element, argument.rank);
+      field = parameter = StrCat("stfd::array<", types, ">");
+      if (const bool own_row = written && operation.IsSplit(); own_row || operation.check_bounds) {
+        parameter = Substitute("stfd::guarded<$0, $1, $2, $3>", types, written,
+                               operation.check_bounds, own_row);
+        value = Substitute("{p.a$0, p.violation, $0, row, point.index[0]}", i);
+      }
+      parameter = StrCat("const ", parameter, "&");
     } else if (argument.access != Access::kNone) {
       field += "*";
       value += "[0]";
     }
-    StrAppend(&fields, Substitute(" alignas(8) $0 a$1;", field, i));
+    StrAppend(&call.fields, Substitute(" alignas(8) $0 a$1;", field, i));
     parameters.push_back(StrCat(parameter, " ", argument.name));
-    values.push_back(value);
+    call.values.push_back(value);
   }
-  return Assemble(
-      parameters,
-      Substitute("struct stfd_params { int64_t count, begin[$1], extent[$1];$2 };\n"
-                 "STFD_ENTRY($0, stfd_params) { STFD_FOR_EACH(at) {"
-                 " stfd::point<$1> point(at, p.extent); stfd_task::stfd_body($3); } }\n",
-                 kIndexedEntry, rank, fields, absl::StrJoin(values, ", ")),
-      body);
+  return Assemble(arguments, parameters,
+                  Substitute("struct stfd_params { int64_t count, step; uint64_t* violation;"
+                             " int64_t begin[$1], extent[$1];$2 };\n"
+                             "STFD_ENTRY($0, stfd_params) {"
+                             " stfd::sweep<stfd_sums>(p, [&](int64_t at, stfd_sums& sums) {"
+                             " stfd::point<$1> point(at, p.extent);$3 }); }\n",
+                             kIndexedEntry, rank, call.fields, call.Text()),
+                  operation.source);
 }
 
 }  // namespace
 
 std::string GenerateSource(const Program& program, const Operation& operation) {
   const std::vector<Argument> arguments = ArgumentsOf(program, operation);
-  if (operation.kind == OpKind::kParallelFor) {
-    return ParallelFor(arguments, operation.sizes.size() / 2, operation.source);
-  }
+  if (operation.kind == OpKind::kParallelFor) return ParallelFor(arguments, operation);
   std::string_view body = operation.source;
-  if (operation.kind == OpKind::kCopy) body = "destination = source";
   if (operation.kind == OpKind::kFill) body = "destination = value";
-  return Elementwise(arguments, arguments[LeadingParameter(operation)].rank, body);
+  return Elementwise(arguments, arguments[LeadingParameter(program, operation)].rank, body);
 }
 
 std::vector<std::string> IndexNames(size_t rank) {

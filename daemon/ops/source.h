@@ -1,5 +1,5 @@
-// Generates the kernels of every operation but the client's own. The same text compiles as CUDA
-// and as host C++. Their entry points and arguments are described in daemon/ir/node.h.
+// Generates the kernels of maps, parallel_fors and fills. The same text compiles as CUDA
+// and as host C++. Their entry points and arguments are described in daemon/ir/entries.h.
 #pragma once
 
 #include <cstddef>

@@ -35,11 +35,13 @@ class FormChooser {
   absl::StatusOr<Form> Choose(uint32_t index) {
     const Task& task = program_.tasks[index];
     const Operation& operation = program_.operations[task.operation];
-    // A grid or a box is the same for all tasks of an operation.
+    // A grid, a box or a count of rounds is the same for all tasks of an operation.
     if (index == operation.first_task && !operation.sizes.empty()) {
+      if (operation.IsLoop()) RETURN_IF_ERROR(CheckRounds(operation));
       ASSIGN_OR_RETURN(has_work_[task.operation], operation.kind == OpKind::kKernel
                                                       ? CheckGrid(task.operation)
-                                                      : CheckBox(operation));
+                                                  : operation.IsLoop() ? true
+                                                                       : CheckBox(operation));
     }
     ASSIGN_OR_RETURN(const Form form, Classify(task, operation));
     if (form != Form::kNothing) RETURN_IF_ERROR(CheckArguments(task, operation, form));
@@ -48,6 +50,7 @@ class FormChooser {
 
  private:
   absl::StatusOr<Form> Classify(const Task& task, const Operation& operation) const {
+    if (operation.IsLoop()) return Form::kLoop;
     if (operation.kind == OpKind::kKernel) {
       return has_work_[task.operation] ? Form::kUserKernel : Form::kNothing;
     }
@@ -55,26 +58,24 @@ class FormChooser {
       return has_work_[task.operation] ? Form::kIndexedKernel : Form::kNothing;
     }
     ASSIGN_OR_RETURN(const Form form, ClassifyElementwise(task, operation));
-    if (form != Form::kFlatKernel || operation.kind == OpKind::kMap) return form;
-
+    if (form == Form::kNothing || operation.kind == OpKind::kMap) return form;
     const std::span<const uint32_t> arguments = program_.ArgumentsOf(task);
     const View& first = frame_.ViewOf(program_, arguments[0]);
-    const bool first_on_device = first.memory == MemoryKind::kDevice;
     if (operation.kind == OpKind::kFill) {
-      return first_on_device && InfoOf(first.geometry.type).bytes <= 4 ? Form::kFill : form;
+      return form == Form::kFlatKernel && CanBeFillNode(operation, first.home, first.geometry.type)
+                 ? Form::kFill
+                 : form;
     }
+    if (form != Form::kFlatKernel) return Form::kStridedCopy;
     const View& second = frame_.ViewOf(program_, arguments[1]);
     if (first.address == second.address) return Form::kNothing;
-    if (second.memory == MemoryKind::kDevice) {
-      return first_on_device ? Form::kCopyDeviceToDevice : Form::kCopyHostToDevice;
-    }
-    // Within the host a kernel copies, because the driver would block whoever launches it.
-    return first_on_device ? Form::kCopyDeviceToHost : form;
+    // Within the host a kernel copies, because the driver may do it on the launching thread.
+    return first.home == kHost && second.home == kHost ? Form::kStridedCopy : Form::kCopy;
   }
 
   absl::StatusOr<Form> ClassifyElementwise(const Task& task, const Operation& operation) const {
     const std::span<const uint32_t> arguments = program_.ArgumentsOf(task);
-    const size_t lead = LeadingParameter(operation);
+    const size_t lead = LeadingParameter(program_, operation);
     const Slot& lead_slot = program_.slots[arguments[lead]];
     const Geometry& wanted = frame_.views[lead_slot.at].geometry;
     bool contiguous = true;
@@ -106,15 +107,24 @@ class FormChooser {
         problem =
             " is not contiguous, and a kernel gets only its address; mark it as strided if the "
             "kernel applies the strides";
-      } else if ((operation.kind != OpKind::kCopy || form == Form::kIndexedKernel) &&
-                 !traits.empty && frame_.views[slot.at].memory == MemoryKind::kHostOnly) {
-        problem =
-            " is accessible only to the host, but the task runs on the device; copy it there, or "
-            "declare it accessible to both";
+      } else if (operation.IsSplit() && operation.kind == OpKind::kParallelFor &&
+                 Writes(operation.parameters[i].access) && slot.rank > 0 &&
+                 !HasRowsOfBox(operation, frame_.views[slot.at].geometry)) {
+        problem = " is written by a split task, so it needs a row for each first index of the box";
       }
       if (problem != nullptr) return Invalid(DescribeParameter(operation, i), problem);
     }
     return absl::OkStatus();
+  }
+
+  bool HasRowsOfBox(const Operation& operation, const Geometry& geometry) const {
+    return frame_.ValueOf(program_, operation.sizes[0]) >= 0 &&
+           frame_.ValueOf(program_, operation.sizes[1]) <= geometry.shape[0];
+  }
+
+  absl::Status CheckRounds(const Operation& operation) const {
+    const int64_t rounds = frame_.ValueOf(program_, operation.sizes[0]);
+    return rounds >= 0 ? absl::OkStatus() : Invalid("a loop cannot have ", rounds, " rounds");
   }
 
   absl::StatusOr<bool> CheckGrid(uint32_t index) const {
@@ -128,7 +138,8 @@ class FormChooser {
     }
     const LaunchShape shape = ShapeOf(program_, frame_, operation);
     if (std::ranges::count(shape.grid, 0U) > 0) return false;
-    RETURN_IF_ERROR(check_launch_(*program_.code[index].kernel, shape));
+    const Place place = program_.places[index].empty() ? 0 : program_.places[index][0];
+    RETURN_IF_ERROR(check_launch_(*program_.code[program_.CodeIndex(index, place)].kernel, shape));
     return true;
   }
 
@@ -155,6 +166,20 @@ class FormChooser {
   std::vector<bool> has_work_;  // By operation.
 };
 
+// Whether `other` may be an argument beside the written view `written`.
+bool MayShareTask(const View& written, const View& other, bool may_be_identical) {
+  // Identical views are allowed because the source must see both names as one object, and a
+  // compiler may assume that it does not when their types differ.
+  if (may_be_identical && written.geometry.type == other.geometry.type &&
+      SameElements(written, other)) {
+    return true;
+  }
+  return !Overlap(Region::Of(written.address, written.geometry),
+                  Region::Of(other.address, other.geometry));
+}
+
+}  // namespace
+
 bool SameElements(const View& a, const View& b) {
   const Geometry& geometry = a.geometry;
   if (a.address != b.address || InfoOf(geometry.type).bytes != InfoOf(b.geometry.type).bytes ||
@@ -168,19 +193,9 @@ bool SameElements(const View& a, const View& b) {
   return true;
 }
 
-// Whether `other` may be an argument beside the written view `written`.
-bool MayShareTask(const View& written, const View& other, Access other_access) {
-  // Identical views are allowed because the source must see both names as one object, and a
-  // compiler may assume that it does not when their types differ.
-  if (!Writes(other_access) && written.geometry.type == other.geometry.type &&
-      SameElements(written, other)) {
-    return true;
-  }
-  return !Overlap(Region::Of(written.address, written.geometry),
-                  Region::Of(other.address, other.geometry));
+bool CanBeFillNode(const Operation& fill, Place memory, DataType type) {
+  return memory != kHost && InfoOf(type).bytes <= 4 && fill.parameters[1].access == Access::kNone;
 }
-
-}  // namespace
 
 absl::StatusOr<std::vector<Form>> ChooseForms(const LinkedProgram& program, const Frame& frame,
                                               LaunchCheck check_launch) {
@@ -202,16 +217,20 @@ absl::Status CheckArgumentOverlap(const Program& program, const Frame& frame,
     if (forms[index] == Form::kNothing) continue;
     const Operation& operation = program.operations[program.tasks[index].operation];
     const std::span<const uint32_t> arguments = program.ArgumentsOf(program.tasks[index]);
+    // A piece writes its own rows in one place, and reads whole arrays from another.
+    const bool has_pieces = operation.IsSplit() && operation.kind == OpKind::kParallelFor;
     for (size_t w = 0; w < arguments.size(); ++w) {
-      if (!Writes(operation.parameters[w].access)) continue;
+      // A reduction writes its result after the task.
+      if (!Writes(operation.parameters[w].access) || operation.parameters[w].Reduces()) continue;
       const uint32_t written = program.slots[arguments[w]].at;
       const uint32_t group = aliases.group[written];
       for (size_t o = 0; o < arguments.size(); ++o) {
         const Access access = operation.parameters[o].access;
-        if (o == w || access == Access::kNone) continue;
+        if (o == w || access == Access::kNone || operation.parameters[o].Reduces()) continue;
         const uint32_t other = program.slots[arguments[o]].at;
         if ((has_overlaps[group] || aliases.group[other] == group) &&
-            !MayShareTask(frame.views[written], frame.views[other], access)) {
+            !MayShareTask(frame.views[written], frame.views[other],
+                          !Writes(access) && !has_pieces)) {
           return InTask(index, Invalid(DescribeParameter(operation, w), " is written and overlaps ",
                                        DescribeParameter(operation, o),
                                        "; write to other memory and copy the result back"));

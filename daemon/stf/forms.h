@@ -14,9 +14,14 @@ namespace stfd {
 // Whether the device can launch the kernel in that shape.
 using LaunchCheck = absl::FunctionRef<absl::Status(const Kernel&, const LaunchShape&)>;
 
-// One Form per task.
+// One Form per task, as it would be on the views that are bound.
 absl::StatusOr<std::vector<Form>> ChooseForms(const LinkedProgram& program, const Frame& frame,
                                               LaunchCheck check_launch);
+
+bool SameElements(const View& a, const View& b);
+
+// Whether the driver can do a fill of contiguous memory, without a kernel of ours.
+bool CanBeFillNode(const Operation& fill, Place memory, DataType type);
 
 // Refuses a task whose result would depend on the order of its threads, because a view that it
 // writes overlaps another of its arguments.

@@ -76,6 +76,29 @@ void Backing::Add(Command* command, const Footprint::Part& part) {
   if (part.written) ++writers_;
 }
 
+void Backing::SetSealed(const Region& bytes, bool sealed) {
+  if (sealed) {
+    sealed_[bytes.end] = bytes.begin;
+  } else {
+    sealed_.erase(bytes.end);
+  }
+}
+
+bool Backing::IsSealed(const Region& region) const {
+  for (auto run = sealed_.upper_bound(region.begin);
+       run != sealed_.end() && run->second < region.end; ++run) {
+    if (Overlap(region, Region::OfBytes(run->second, run->first - run->second))) return true;
+  }
+  return false;
+}
+
+bool Backing::WritesSealed(const Footprint::Part& part) const {
+  return !sealed_.empty() && part.written &&
+         std::ranges::any_of(part.regions, [this](const UsedRegion& used) {
+           return used.written && IsSealed(used.region);
+         });
+}
+
 void Backing::Remove(const Command* command) {
   const auto use = std::ranges::find(uses_, command, &Use::command);
   if (use->part->written) --writers_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -54,6 +55,12 @@ class Backing {
   void Add(Command* command, const Footprint::Part& part);
   void Remove(const Command* command);
 
+  // Of one run of bytes, which overlaps no other that is sealed.
+  void SetSealed(const Region& bytes, bool sealed);
+  // Whether any of its bytes is.
+  bool IsSealed(const Region& region) const;
+  bool WritesSealed(const Footprint::Part& part) const;
+
  private:
   struct Use {
     Command* command;
@@ -62,6 +69,7 @@ class Backing {
 
   std::vector<Use> uses_;
   uint32_t writers_ = 0;
+  std::map<int64_t, int64_t> sealed_;  // The first byte of each run, by its end.
 };
 
 }  // namespace stfd

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -10,16 +11,38 @@
 
 namespace stfd {
 
-// A Program whose operations have been tied to loaded kernels.
+// A Program whose operations have been tied to devices and loaded kernels.
 struct LinkedProgram : Program {
   struct Code {
     const Kernel* kernel = nullptr;   // The client's, or the flat entry of a generated module.
-    const Kernel* indexed = nullptr;  // The indexed entry of a generated module.
+    const Kernel* indexed = nullptr;  // The other entries of a generated module.
+    const Kernel* combine = nullptr;
 
-    const Kernel* For(Form form) const { return form == Form::kIndexedKernel ? indexed : kernel; }
+    const Kernel* For(Form form) const {
+      return form == Form::kIndexedKernel   ? indexed
+             : form == Form::kCombineKernel ? combine
+                                            : kernel;
+    }
   };
 
-  std::vector<Code> code;  // By operation.
+  Place devices = 1;
+  std::vector<Code> code;                  // By operation, then by device, with the host last.
+  std::vector<std::vector<Place>> places;  // By operation; empty if it names none.
+
+  size_t CodeIndex(uint32_t operation, Place place) const {
+    return size_t{operation} * (devices + 1) + (place == kHost ? devices : place);
+  }
+  const Kernel* KernelOf(const Step& step) const {
+    return code[CodeIndex(tasks[step.task].operation, step.place)].For(step.form);
+  }
+};
+
+// What a Plan must know of the devices.
+struct Fleet {
+  std::array<uint32_t, kMaxDevices>
+      peers{};  // Bit b of entry a: a copy can go straight from a to b.
+  std::array<uint64_t, kMaxDevices> quota_bytes{};
+  Place least_busy = 0;  // For a graph with no data on any device.
 };
 
 // The views and sizes of one launch, by Slot::at.

@@ -4,134 +4,236 @@
 #include <cstring>
 
 #include "daemon/ir/bindings.h"
+#include "daemon/ir/entries.h"
+#include "daemon/stf/copies.h"
 
 namespace stfd {
 namespace {
 
 class NodeMaker {
  public:
-  NodeMaker(const LinkedProgram& program, const Plan::Recipe& recipe, const Frame& frame,
-            std::span<const uint64_t> scalars)
-      : program_(program),
-        frame_(frame),
-        scalars_(scalars),
-        task_(program.tasks[recipe.task]),
-        operation_(program.operations[task_.operation]),
-        arguments_(program.ArgumentsOf(task_)),
-        kernel_(program.code[task_.operation].For(recipe.form)) {}
+  NodeMaker(const NodeSource& source, const Step& step)
+      : source_(source),
+        program_(source.program),
+        step_(step),
+        operation_(program_.OperationOf(step.task)),
+        arguments_(program_.ArgumentsOf(program_.tasks[step.task])) {}
 
-  KernelNode UserKernel() const {
-    KernelNode node{.kernel = kernel_, .shape = ShapeOf(program_, frame_, operation_)};
+  KernelNode UserKernel(std::span<const uint64_t> values) const {
+    const Kernel& kernel = *program_.KernelOf(step_);
+    KernelNode node{.kernel = &kernel, .shape = ShapeOf(program_, source_.frame, operation_)};
     if (arguments_.empty()) return node;
-    const Kernel::Parameter& last = kernel_->parameters.back();
+    const Kernel::Parameter& last = kernel.parameters.back();
     node.arguments.resize(WordsFor(last.offset + last.bytes));
     auto* bytes = reinterpret_cast<std::byte*>(node.arguments.data());
-    for (size_t i = 0; i < arguments_.size(); ++i) {
-      const Kernel::Parameter& parameter = kernel_->parameters[i];
-      std::memcpy(bytes + parameter.offset, ValueOf(arguments_[i]), parameter.bytes);
+    for (size_t i = 0, array = 0, value = 0; i < arguments_.size(); ++i) {
+      const Parameter& parameter = operation_.parameters[i];
+      uint64_t word = 0;
+      if (parameter.access != Access::kNone) word = ArrayAt(i, array++).location.address;
+      if (parameter.by_value) word = value < values.size() ? values[value++] : 0;
+      std::memcpy(bytes + kernel.parameters[i].offset,
+                  parameter.access == Access::kNone ? NumberAt(i) : &word,
+                  kernel.parameters[i].bytes);
     }
     return node;
   }
 
-  // The layout of its words is in daemon/ir/node.h.
-  KernelNode Generated(bool indexed) const {
-    KernelNode node{.kernel = kernel_, .arguments = {0}};
+  // The layout of its words is in daemon/ir/entries.h.
+  KernelNode Generated() const {
+    const bool indexed = step_.form == Form::kIndexedKernel;
+    const bool boxed = operation_.kind == OpKind::kParallelFor;
+    KernelNode node{.kernel = program_.KernelOf(step_), .arguments = {0}};
     auto& words = node.arguments;
     const auto append = [&](const Extents& values, int rank) {
       words.insert(words.end(), values.begin(), values.begin() + rank);
     };
-    const bool boxed = operation_.kind == OpKind::kParallelFor;
-    const Geometry space = boxed ? BoxShape() : ViewOf(LeadingParameter(operation_)).geometry;
-    for (size_t i = 0; i < operation_.sizes.size(); i += 2) {
-      words.push_back(frame_.ValueOf(program_, operation_.sizes[i]));
-    }
+    const Geometry space = boxed ? AppendBox(node) : LeadingGeometry();
     if (indexed) append(space.shape, space.rank);
-    for (size_t i = 0; i < arguments_.size(); ++i) {
-      words.push_back(*static_cast<const uint64_t*>(ValueOf(arguments_[i])));
-      if (!indexed || operation_.parameters[i].access == Access::kNone) continue;
-      const Geometry& geometry = ViewOf(i).geometry;
-      if (boxed) append(geometry.shape, geometry.rank);
-      append(geometry.strides, geometry.rank);
+    for (size_t i = 0, arrays = 0; i < arguments_.size(); ++i) {
+      if (operation_.parameters[i].access == Access::kNone) {
+        words.push_back(*NumberAt(i));
+        continue;
+      }
+      const Array array = ArrayAt(i, arrays++);
+      words.push_back(array.location.address);
+      // The source sees the shape of the whole array, also in a piece.
+      const Geometry& whole = source_.frame.ViewOf(program_, arguments_[i]).geometry;
+      if (boxed) append(whole.shape, whole.rank);
+      if (indexed) append(array.geometry.strides, whole.rank);
     }
-
-    // Threads loop, so the grid need not cover a huge task.
-    constexpr uint64_t kBlock = 256;
-    constexpr uint64_t kMaxBlocks = 1 << 22;
     const uint64_t count = words[0] = space.Count();
-    node.shape.block[0] = static_cast<uint32_t>(std::min(count, kBlock));
-    node.shape.grid[0] = static_cast<uint32_t>(std::min((count + kBlock - 1) / kBlock, kMaxBlocks));
+    const bool reduces = operation_.Reduces();
+    node.shape.block[0] = reduces ? kGeneratedBlock : std::min<uint64_t>(count, kGeneratedBlock);
+    node.shape.grid[0] = GeneratedBlocks(count, !indexed, reduces);
     return node;
   }
 
+  KernelNode Combine() const {
+    const Array partials = ArrayAt(0, 0);
+    return {.kernel = program_.KernelOf(step_),
+            .shape = {.block = {kGeneratedBlock, 1, 1}},
+            .arguments = {step_.detail, static_cast<uint64_t>(partials.geometry.Count()),
+                          partials.location.address, ArrayAt(0, 1).location.address,
+                          step_.accumulate ? 1U : 0U}};
+  }
+
   FillNode Fill() const {
-    const Geometry& geometry = ViewOf(0).geometry;
+    const Array to = ArrayAt(0, 0);
+    const uint32_t bytes = InfoOf(to.geometry.type).bytes;
     uint32_t value = 0;  // Only the element's bytes: a negative size is sign-extended beyond them.
-    std::memcpy(&value, ValueOf(arguments_[1]), InfoOf(geometry.type).bytes);
-    return {.to = LocationOf(0),
-            .count = static_cast<uint64_t>(geometry.Count()),
-            .value = value,
-            .element_bytes = InfoOf(geometry.type).bytes};
+    std::memcpy(&value, NumberAt(1), bytes);
+    return {to.location, static_cast<uint64_t>(to.geometry.Count()), value, bytes};
   }
 
   CopyNode Copy() const {
-    const Geometry& geometry = ViewOf(0).geometry;
-    return {.from = LocationOf(0),
-            .to = LocationOf(1),
-            .bytes = static_cast<uint64_t>(geometry.Count()) * InfoOf(geometry.type).bytes};
+    const Array from = ArrayAt(0, 0);
+    return {from.location, ArrayAt(1, 1).location,
+            static_cast<uint64_t>(from.geometry.Count()) * InfoOf(from.geometry.type).bytes};
+  }
+
+  StridedCopyNode StridedCopy() const {
+    const Array source = ArrayAt(0, 0);
+    const Array target = ArrayAt(1, 1);
+    Operand from{.geometry = source.geometry};
+    Operand to{.geometry = target.geometry};
+    SimplifyCopy(from, to);
+    return {.from = source.location.address + from.offset_bytes,
+            .to = target.location.address + to.offset_bytes,
+            .shape = from.geometry.shape,
+            .from_strides = from.geometry.strides,
+            .to_strides = to.geometry.strides,
+            .rank = from.geometry.rank,
+            .element_bytes = InfoOf(from.geometry.type).bytes,
+            .device = step_.place};
+  }
+
+  LoopNode Loop() const {
+    const Plan::Loop& loop = source_.plan.loops[step_.detail];
+    const uint64_t status = source_.arenas[kHost].address;
+    LoopNode node{
+        .body_nodes = loop.body_nodes,
+        .device = step_.place,
+        .max_rounds = static_cast<uint64_t>(source_.frame.ValueOf(program_, operation_.sizes[0])),
+        .counter = source_.arenas[step_.place].address + loop.counter_offset,
+        .tally = status + Plan::TallyOffset(step_.detail),
+        .cancel = status};
+    if (loop.condition) {
+      node.condition_bytes = InfoOf(loop.condition->geometry.type).bytes;
+      node.condition = source_.Locate(*loop.condition).address;
+    }
+    return node;
   }
 
  private:
-  const View& ViewOf(size_t argument) const {
-    return frame_.ViewOf(program_, arguments_[argument]);
+  struct Array {
+    Location location;
+    const Geometry& geometry;
+  };
+
+  // By its place among the task's arguments, and among the step's operands.
+  Array ArrayAt(size_t argument, size_t operand) const {
+    if (step_.first_operand == Step::kNone) {
+      const View& view = source_.frame.ViewOf(program_, arguments_[argument]);
+      return {{view.address, view.allocation, view.home}, view.geometry};
+    }
+    const Operand& given = source_.plan.operands[step_.first_operand + operand];
+    return {source_.Locate(given), given.geometry};
   }
 
-  Location LocationOf(size_t argument) const {
-    const View& view = ViewOf(argument);
-    return {view.address, view.allocation, view.memory != MemoryKind::kDevice};
+  // Narrow values come first in their word.
+  const uint64_t* NumberAt(size_t argument) const {
+    const Slot& slot = program_.slots[arguments_[argument]];
+    if (slot.kind == SlotKind::kScalar) return &source_.scalars[slot.at];
+    return reinterpret_cast<const uint64_t*>(&source_.frame.sizes[slot.at]);
   }
 
-  // The bytes that a kernel receives for a slot. Narrow values come first in their word.
-  const void* ValueOf(uint32_t index) const {
-    const Slot& slot = program_.slots[index];
-    if (slot.kind == SlotKind::kData) return &frame_.views[slot.at].address;
-    if (slot.kind == SlotKind::kSize) return &frame_.sizes[slot.at];
-    return &scalars_[slot.at];
+  const Geometry& LeadingGeometry() const {
+    const size_t lead = LeadingParameter(program_, operation_);
+    const auto arrays = std::ranges::count_if(
+        std::span(operation_.parameters).first(lead),
+        [](const Parameter& parameter) { return parameter.access != Access::kNone; });
+    return ArrayAt(lead, arrays).geometry;
   }
 
-  Geometry BoxShape() const {
-    Geometry box;
-    for (size_t i = 0; i < operation_.sizes.size(); i += 2) {
-      box.shape[box.rank++] = frame_.ValueOf(program_, operation_.sizes[i + 1]) -
-                              frame_.ValueOf(program_, operation_.sizes[i]);
+  // Returns its extents.
+  Geometry AppendBox(KernelNode& node) const {
+    Geometry box = BoxOf(program_, source_.frame, operation_);
+    Rows rows{source_.frame.ValueOf(program_, operation_.sizes[0]), 1, box.shape[0]};
+    uint64_t violation = 0;
+    if (step_.detail != Step::kNone) {
+      const Plan::KernelDetail& detail = source_.plan.kernels[step_.detail];
+      rows = detail.rows.value_or(rows);
+      violation = source_.arenas[kHost].address + source_.plan.ViolationOffset(detail.check);
+    }
+    box.shape[0] = rows.count;
+    node.arguments.insert(node.arguments.end(), {static_cast<uint64_t>(rows.step), violation,
+                                                 static_cast<uint64_t>(rows.first)});
+    for (size_t i = 2; i < operation_.sizes.size(); i += 2) {
+      node.arguments.push_back(source_.frame.ValueOf(program_, operation_.sizes[i]));
     }
     return box;
   }
 
+  const NodeSource& source_;
   const LinkedProgram& program_;
-  const Frame& frame_;
-  std::span<const uint64_t> scalars_;
-  const Task& task_;
+  const Step& step_;
   const Operation& operation_;
   std::span<const uint32_t> arguments_;
-  const Kernel* kernel_;
 };
 
 }  // namespace
 
-Node MakeNode(const LinkedProgram& program, const Plan::Recipe& recipe, const Frame& frame,
-              std::span<const uint64_t> scalars) {
-  const NodeMaker maker(program, recipe, frame, scalars);
-  switch (recipe.form) {
+Location NodeSource::Locate(const Operand& operand) const {
+  Location location{.place = operand.place};
+  if (operand.view == Operand::kArena) {
+    location.address = arenas[operand.place].address;
+    location.allocation = arenas[operand.place].allocation;
+  } else {
+    location.address = frame.views[operand.view].address;
+    location.allocation = frame.views[operand.view].allocation;
+  }
+  location.address += operand.offset_bytes;
+  return location;
+}
+
+Node MakeNode(const NodeSource& source, const Step& step, std::span<const uint64_t> values) {
+  const NodeMaker maker(source, step);
+  switch (step.form) {
     case Form::kUserKernel:
-      return maker.UserKernel();
+      return maker.UserKernel(values);
     case Form::kFlatKernel:
     case Form::kIndexedKernel:
-      return maker.Generated(recipe.form == Form::kIndexedKernel);
+      return maker.Generated();
+    case Form::kCombineKernel:
+      return maker.Combine();
     case Form::kFill:
       return maker.Fill();
-    default:
+    case Form::kCopy:
       return maker.Copy();
+    case Form::kStridedCopy:
+      return maker.StridedCopy();
+    case Form::kLoop:
+      return maker.Loop();
+    case Form::kEmpty:
+    case Form::kNothing:
+      break;
   }
+  return EmptyNode();
+}
+
+std::span<const Operand> OperandsOf(const Program& program, const Plan& plan, const Step& step) {
+  if (step.form == Form::kLoop) {
+    const std::optional<Operand>& condition = plan.loops[step.detail].condition;
+    return condition ? std::span(&*condition, 1) : std::span<const Operand>();
+  }
+  if (step.first_operand == Step::kNone) return {};
+  size_t count = 2;
+  if (step.form != Form::kCopy && step.form != Form::kStridedCopy &&
+      step.form != Form::kCombineKernel) {
+    count = std::ranges::count_if(program.OperationOf(step.task).parameters,
+                                  [](const Parameter& p) { return p.access != Access::kNone; });
+  }
+  return std::span(plan.operands).subspan(step.first_operand, count);
 }
 
 LaunchShape ShapeOf(const Program& program, const Frame& frame, const Operation& operation) {
@@ -146,6 +248,15 @@ LaunchShape ShapeOf(const Program& program, const Frame& frame, const Operation&
     shape.block[axis] = value(Operation::kBlock + axis);
   }
   return shape;
+}
+
+Geometry BoxOf(const Program& program, const Frame& frame, const Operation& operation) {
+  Geometry box;
+  for (size_t i = 0; i < operation.sizes.size(); i += 2) {
+    box.shape[box.rank++] =
+        frame.ValueOf(program, operation.sizes[i + 1]) - frame.ValueOf(program, operation.sizes[i]);
+  }
+  return box;
 }
 
 }  // namespace stfd

@@ -1,14 +1,58 @@
 #include "daemon/stf/planner.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "daemon/base/errors.h"
+#include "daemon/stf/expansion.h"
+#include "daemon/stf/placement.h"
 #include "daemon/stf/sizes.h"
+#include "daemon/stf/temporaries.h"
 
 namespace stfd {
+namespace {
+
+// For each view, the lowest in memory of those whose ranges of addresses it is tangled with.
+std::vector<uint32_t> FindClusters(std::span<const UsedRegion> regions) {
+  std::vector<uint32_t> clusters(regions.size());
+  std::iota(clusters.begin(), clusters.end(), 0);
+  std::vector<uint32_t> order = clusters;
+  std::ranges::stable_sort(order, {}, [&](uint32_t view) { return regions[view].region.begin; });
+  uint32_t lowest = 0;
+  for (int64_t end = 0; const uint32_t view : order) {
+    const Region& region = regions[view].region;
+    if (region.begin >= end) lowest = view;
+    clusters[view] = lowest;
+    end = std::max(end, region.end);
+  }
+  return clusters;
+}
+
+// All that Expand can tell of a Frame, so that other buffers of the same shapes share its Plan.
+std::vector<int64_t> DescribeGeometry(const Frame& frame, std::span<const UsedRegion> regions,
+                                      std::span<const uint32_t> clusters, const Fleet& fleet) {
+  std::vector<int64_t> words = frame.sizes;
+  words.insert(words.end(), fleet.quota_bytes.begin(), fleet.quota_bytes.end());
+  // The first view of each mapping in each cluster.
+  absl::flat_hash_map<std::pair<uint32_t, uint64_t>, uint32_t> mappings;
+  for (uint32_t at = 0; at < regions.size(); ++at) {
+    const View& view = frame.views[at];
+    const Geometry& geometry = view.geometry;
+    words.insert(words.end(), geometry.shape.begin(), geometry.shape.begin() + geometry.rank);
+    words.insert(words.end(), geometry.strides.begin(), geometry.strides.begin() + geometry.rank);
+    const int64_t begin = regions[at].region.begin;
+    words.insert(words.end(),
+                 {static_cast<int64_t>(view.memory) << 16 | view.home << 8 | begin % 16,
+                  clusters[at], begin - regions[clusters[at]].region.begin,
+                  mappings.try_emplace({clusters[at], view.allocation}, at).first->second});
+  }
+  return words;
+}
+
+}  // namespace
 
 absl::StatusOr<std::shared_ptr<const Layout>> Planner::Resolve(
-    std::vector<View> views, std::vector<std::optional<int64_t>> bound_sizes,
+    std::vector<View> views, std::vector<std::optional<int64_t>> bound_sizes, Fleet fleet,
     LaunchCheck check_launch) {
   auto layout = std::make_shared<Layout>();
   Frame& frame = layout->frame;
@@ -19,12 +63,18 @@ absl::StatusOr<std::shared_ptr<const Layout>> Planner::Resolve(
   ASSIGN_OR_RETURN(signature.forms, ChooseForms(program_, frame, check_launch));
   std::vector<UsedRegion> regions(frame.views.size());
   signature.empty.resize(regions.size());
+  signature.on_host.resize(regions.size());
+  signature.device = MainDevice(program_, frame, fleet.least_busy);
+  bool plain = program_.plain;
   for (size_t at = 0; at < regions.size(); ++at) {
     const View& view = frame.views[at];
     if (const Access use = program_.slots[program_.data_slots[at]].use; use != Access::kNone) {
       regions[at] = {Region::Of(view.identity, view.geometry), Writes(use)};
     }
     signature.empty[at] = regions[at].region.Empty();
+    if (signature.empty[at]) continue;
+    signature.on_host[at] = view.home == kHost;
+    plain &= view.home == signature.device || view.memory == MemoryKind::kHostMapped;
   }
   signature.aliases = FindAliases(regions);
   RETURN_IF_ERROR(CheckArgumentOverlap(program_, frame, signature.aliases, signature.forms));
@@ -32,14 +82,30 @@ absl::StatusOr<std::shared_ptr<const Layout>> Planner::Resolve(
   std::vector<Footprint::Entry> entries;
   entries.reserve(regions.size());
   for (size_t at = 0; at < regions.size(); ++at) {
-    entries.push_back({frame.views[at].backing, regions[at]});
+    if (Backing* backing = frame.views[at].backing) entries.push_back({backing, regions[at]});
   }
   layout->footprint = Footprint(std::move(entries));
-  layout->plan = PlanFor(std::move(signature));
+  if (plain) {
+    ASSIGN_OR_RETURN(layout->plan, PlanFor(std::move(signature), [&](const Signature& given) {
+                       return Lower(program_, given);
+                     }));
+    return layout;
+  }
+
+  RETURN_IF_ERROR(CheckTemporaries(program_, frame, signature.forms));
+  for (uint64_t& quota : fleet.quota_bytes) {
+    if (program_.device_quota_bytes != 0) quota = std::min(quota, program_.device_quota_bytes);
+  }
+  const std::vector<uint32_t> clusters = FindClusters(regions);
+  signature.geometry = DescribeGeometry(frame, regions, clusters, fleet);
+  ASSIGN_OR_RETURN(layout->plan, PlanFor(std::move(signature), [&](const Signature& given) {
+                     return Expand(program_, frame, given, clusters, fleet);
+                   }));
   return layout;
 }
 
-std::shared_ptr<const Plan> Planner::PlanFor(Signature signature) {
+absl::StatusOr<std::shared_ptr<const Plan>> Planner::PlanFor(
+    Signature signature, absl::FunctionRef<absl::StatusOr<Plan>(const Signature&)> lower) {
   {
     const std::scoped_lock lock(mutex_);
     const auto known =
@@ -49,12 +115,14 @@ std::shared_ptr<const Plan> Planner::PlanFor(Signature signature) {
       return plans_.front().second;
     }
   }
-  auto plan = std::make_shared<const Plan>(Lower(program_, signature));
-
-  constexpr size_t kMaxTasksKept = 1 << 18;
-  const size_t max_plans = std::clamp<size_t>(kMaxTasksKept / (program_.tasks.size() + 1), 2, 64);
+  ASSIGN_OR_RETURN(Plan lowered, lower(signature));
+  auto plan = std::make_shared<const Plan>(std::move(lowered));
+  constexpr size_t kMaxItemsKept = 1 << 18;
+  const size_t items =
+      program_.tasks.size() + plan->operands.size() + signature.geometry.size() / 8;
+  const size_t max_plans = std::clamp<size_t>(kMaxItemsKept / (items + 1), 2, 64);
   const std::scoped_lock lock(mutex_);
-  if (plans_.size() == max_plans) plans_.pop_back();
+  if (plans_.size() >= max_plans) plans_.resize(max_plans - 1);
   plans_.emplace(plans_.begin(), std::move(signature), plan);
   return plan;
 }

@@ -32,13 +32,14 @@ class Planner {
 
   const LinkedProgram& program() const { return program_; }
 
-  // `views` and `bound_sizes` go by Slot::at.
+  // `views` and `bound_sizes` go by Slot::at. The views of temporaries are made here.
   absl::StatusOr<std::shared_ptr<const Layout>> Resolve(
-      std::vector<View> views, std::vector<std::optional<int64_t>> bound_sizes,
+      std::vector<View> views, std::vector<std::optional<int64_t>> bound_sizes, Fleet fleet,
       LaunchCheck check_launch);
 
  private:
-  std::shared_ptr<const Plan> PlanFor(Signature signature);
+  absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(
+      Signature signature, absl::FunctionRef<absl::StatusOr<Plan>(const Signature&)> lower);
 
   const LinkedProgram program_;
   const std::vector<std::shared_ptr<const void>> modules_;

@@ -41,6 +41,12 @@ absl::StatusOr<int64_t> Evaluate(const Program& program, const Frame& frame, con
       return std::min(left, right);
     case Formula::kMax:
       return std::max(left, right);
+    case Formula::kSame:
+      if (left != right)
+        return Invalid(
+            "two sizes must be equal, as in the arrays given to a called graph, but are ", left,
+            " and ", right);
+      return left;
     case Formula::kExtent:
       return frame.ViewOf(program, static_cast<uint32_t>(left)).geometry.shape[right];
     case Formula::kStride:
@@ -56,6 +62,7 @@ void InferFromShapes(const Program& program, const Frame& frame,
                      std::vector<std::optional<int64_t>>& bound) {
   for (const uint32_t index : program.data_slots) {
     const Slot& data = program.slots[index];
+    if (data.storage != Storage::kBound) continue;
     for (int axis = 0; const Size& size : program.ShapeOf(data)) {
       const int64_t extent = frame.views[data.at].geometry.shape[axis++];
       if (size.kind != Size::Kind::kSlot) continue;
@@ -81,27 +88,57 @@ absl::Status CheckShapes(const Program& program, const Frame& frame) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<int64_t> SizeOf(const Program& program, const Frame& frame, const Slot& slot,
+                               const std::optional<int64_t>& given) {
+  if (!given && slot.formula == Formula::kBound) {
+    return Invalid("it is not bound, and no array has it in its shape");
+  }
+  ASSIGN_OR_RETURN(const int64_t value, given ? *given : Evaluate(program, frame, slot));
+  const TypeInfo& type = InfoOf(slot.type);
+  if (value < type.min || std::cmp_greater(value, type.max)) {
+    return Invalid(value, " does not fit ", type.name);
+  }
+  return value;
+}
+
+// Gives it an address beyond all real ones, apart from that of every other temporary.
+absl::Status ShapeTemporary(const Program& program, const Slot& slot, Frame& frame) {
+  View& view = frame.views[slot.at] = {
+      .memory = MemoryKind::kTemporary, .home = kHost, .geometry = {slot.type, slot.rank}};
+  Geometry& geometry = view.geometry;
+  for (int axis = 0; const Size& size : program.ShapeOf(slot)) {
+    geometry.shape[axis++] = frame.ValueOf(program, size);
+  }
+  geometry.SetContiguousStrides();
+  if (*std::ranges::min_element(geometry.shape) < 0) {
+    return Invalid("shape ", geometry.ShapeText(), " is negative");
+  }
+  if (geometry.Empty()) return absl::OkStatus();
+  uint64_t bytes = slot.bytes;
+  for (int axis = 0; axis < slot.rank; ++axis) {
+    if (__builtin_mul_overflow(bytes, geometry.shape[axis], &bytes)) bytes = ~uint64_t{0};
+  }
+  view.address = view.identity = (uint64_t{1} << 62) + 2 * limits::kTemporaryBytes * (slot.at + 1);
+  return CheckLimit("bytes in a temporary", bytes, limits::kTemporaryBytes);
+}
+
 }  // namespace
 
 absl::Status ResolveSizes(const Program& program, std::vector<std::optional<int64_t>> bound,
                           Frame& frame) {
   InferFromShapes(program, frame, bound);
   frame.sizes.resize(program.size_slots.size());
-  for (const uint32_t index : program.size_slots) {
+  // In order, because sizes and temporaries depend on earlier ones of both kinds.
+  for (uint32_t index = 0; index < program.slots.size(); ++index) {
     const Slot& slot = program.slots[index];
-    const std::optional<int64_t>& given = bound[slot.at];
-    absl::StatusOr<int64_t> value = given.value_or(0);
-    if (!given) {
-      value = slot.formula == Formula::kBound
-                  ? Invalid("it is not bound, and no array has it in its shape")
-                  : Evaluate(program, frame, slot);
+    if (slot.kind == SlotKind::kSize) {
+      const absl::StatusOr<int64_t> value = SizeOf(program, frame, slot, bound[slot.at]);
+      if (!value.ok()) return InContext("size " + program.DescribeSlot(index), value.status());
+      frame.sizes[slot.at] = *value;
+    } else if (slot.storage != Storage::kBound) {
+      const absl::Status shaped = ShapeTemporary(program, slot, frame);
+      if (!shaped.ok()) return InContext("temporary " + program.DescribeSlot(index), shaped);
     }
-    const TypeInfo& type = InfoOf(slot.type);
-    if (value.ok() && (*value < type.min || std::cmp_greater(*value, type.max))) {
-      value = Invalid(*value, " does not fit ", type.name);
-    }
-    if (!value.ok()) return InContext("size " + program.DescribeSlot(index), value.status());
-    frame.sizes[slot.at] = *value;
   }
   return CheckShapes(program, frame);
 }

@@ -9,8 +9,8 @@
 
 namespace stfd {
 
-// Fills `frame.sizes` from the bound ones, from the shapes of `frame.views` and from formulas, and
-// checks every view against the shape of its slot.
+// Fills `frame.sizes` from the bound ones, from the shapes of `frame.views` and from formulas,
+// gives temporaries their views, and checks every view against the shape of its slot.
 absl::Status ResolveSizes(const Program& program, std::vector<std::optional<int64_t>> bound,
                           Frame& frame);
 

@@ -1,0 +1,57 @@
+#include "daemon/engine/arena_pool.h"
+
+#include <utility>
+
+#include "daemon/base/errors.h"
+
+namespace stfd {
+
+Async<absl::StatusOr<ArenaLease>> ArenaPool::Lease(const Plan& plan, bool for_one_launch) {
+  while (true) {
+    const uint64_t returns_before = returns_;
+    ArenaLease lease{.for_one_launch = for_one_launch};
+    const absl::Status allocated = co_await Allocate(plan, lease);
+    if (allocated.ok()) {
+      if (for_one_launch) ++coming_back_;
+      co_return lease;
+    }
+    // Holding a part while waiting for the rest could block those that are waited for.
+    (co_await Free(std::move(lease.buffers))).IgnoreError();
+    if (!for_one_launch || KindOf(allocated) != ErrorKind::kOutOfMemory) co_return allocated;
+    if (returns_ != returns_before) continue;
+    if (coming_back_ == 0) co_return allocated;
+    co_await Suspend([this](std::coroutine_handle<> self) { waiters_.push_back(self); });
+  }
+}
+
+Async<absl::Status> ArenaPool::Allocate(const Plan& plan, ArenaLease& lease) {
+  for (Place place = 0; place < kPlaces; ++place) {
+    const uint64_t bytes = plan.arena_bytes[place];
+    if (bytes == 0) continue;
+    const absl::StatusOr<Buffer> buffer = co_await memory_.Allocate(slabs_, bytes, place);
+    if (!buffer.ok()) {
+      co_return InContext(absl::StrCat("the graph needs ", bytes, " bytes on ",
+                                       DescribePlace(place), " for temporaries and copies"),
+                          buffer.status());
+    }
+    lease.buffers.push_back(*buffer);
+    lease.arenas[place] = {buffer->AddressOf(0), buffer->allocation->serial, place};
+  }
+  co_return absl::OkStatus();
+}
+
+Async<absl::Status> ArenaPool::Free(std::vector<Buffer> buffers) {
+  for (const Buffer& buffer : buffers) (co_await memory_.Free(slabs_, buffer)).IgnoreError();
+  co_return absl::OkStatus();
+}
+
+Detached ArenaPool::GiveBack(ArenaLease lease) {
+  (co_await Free(std::move(lease.buffers))).IgnoreError();
+  if (!lease.for_one_launch) co_return;
+  --coming_back_;
+  ++returns_;
+  const std::vector<std::coroutine_handle<>> waiters = std::exchange(waiters_, {});
+  for (const std::coroutine_handle<> waiter : waiters) waiter.resume();
+}
+
+}  // namespace stfd

@@ -1,0 +1,44 @@
+// Allocates the arenas of executables, and of launches that have none.
+#pragma once
+
+#include <coroutine>
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "daemon/engine/async.h"
+#include "daemon/engine/memory_manager.h"
+#include "daemon/ir/plan.h"
+
+namespace stfd {
+
+// To be given back to the pool.
+struct ArenaLease {
+  Arenas arenas{};
+  std::vector<Buffer> buffers;
+  bool for_one_launch = false;
+};
+
+class ArenaPool {
+ public:
+  explicit ArenaPool(MemoryManager& memory) : memory_(memory) { slabs_.for_arenas = true; }
+
+  // The contents are undefined. If memory is short, one that is for one launch waits for the others
+  // of its kind to come back. The plan outlives the coroutine.
+  Async<absl::StatusOr<ArenaLease>> Lease(const Plan& plan, bool for_one_launch);
+  Detached GiveBack(ArenaLease lease);
+  // Once none is leased.
+  void DropSlabs() { memory_.DropSlabs(slabs_); }
+
+ private:
+  Async<absl::Status> Allocate(const Plan& plan, ArenaLease& lease);
+  Async<absl::Status> Free(std::vector<Buffer> buffers);
+
+  MemoryManager& memory_;
+  ClientMemory slabs_;
+  size_t coming_back_ = 0;
+  uint64_t returns_ = 0;
+  std::vector<std::coroutine_handle<>> waiters_;
+};
+
+}  // namespace stfd

@@ -1,0 +1,86 @@
+#include "daemon/engine/execution.h"
+
+#include <algorithm>
+#include <bit>
+#include <memory>
+#include <utility>
+
+#include "daemon/base/errors.h"
+#include "daemon/engine/client.h"
+#include "daemon/engine/plan_runner.h"
+
+namespace stfd {
+namespace {
+
+using Action = GraphCache::Action;
+
+GraphInstance* InstanceOf(const GraphCache::Decision& decision) {
+  return decision.instance != nullptr ? static_cast<GraphInstance*>(decision.instance->graph.get())
+                                      : nullptr;
+}
+
+const Arenas& ArenasOf(const Command& command, GraphInstance* instance) {
+  static constexpr Arenas kNone{};
+  if (instance != nullptr) return instance->arenas().arenas;
+  return command.own_arenas != nullptr ? command.own_arenas->arenas : kNone;
+}
+
+}  // namespace
+
+void PrepareExecution(Command& command, const GraphCache::Decision& decision, ArenaLease&& arenas) {
+  if (decision.action == Action::kBuild) {
+    decision.instance->graph = std::make_unique<GraphInstance>(std::move(arenas));
+  } else if (!arenas.buffers.empty()) {
+    command.own_arenas = std::make_unique<ArenaLease>(std::move(arenas));
+  }
+  const Plan& plan = command.graph->plan();
+  if (plan.StatusBytes() == 0) return;
+  command.launch_status.emplace(plan, ArenasOf(command, InstanceOf(decision)));
+  if (command.client->closing) command.launch_status->Cancel();
+}
+
+bool IsQuick(Action action, const Command& command) {
+  constexpr size_t kFewNodes = 16;
+  const Plan& plan = command.graph->plan();
+  if (plan.driven || plan.has_host_nodes || std::popcount(plan.device_mask) > 1) return false;
+  if (action == Action::kReuse) return plan.segments.size() <= 1;
+  return action == Action::kBypass && plan.nodes.size() <= kFewNodes && plan.loops.empty() &&
+         command.times.empty();
+}
+
+bool Execute(Machine& machine, Command& command, const GraphCache::Decision& decision,
+             Queue& queue) {
+  const BoundGraph& graph = *command.graph;
+  GraphInstance* instance = InstanceOf(decision);
+  Report& report = command.report;
+  report.reason = decision.action == Action::kReuse ? CacheReason::kNone : decision.reason;
+  if (decision.action == Action::kBypass) {
+    report.outcome = CacheOutcome::kBypassed;
+    command.Account(report.building);
+  } else if (decision.action == Action::kBuild) {
+    if (const absl::Status built = instance->Build(machine.device(graph.plan().device), graph);
+        !built.ok()) {
+      // Without memory for a graph it can still be issued on streams.
+      if (KindOf(built) != ErrorKind::kOutOfMemory) command.status = built;
+      return false;
+    }
+    report.outcome = CacheOutcome::kInstantiated;
+    command.Account(report.building);
+  } else {
+    const std::optional<uint32_t> patched = instance->Rebind(graph);
+    if (!patched) return false;
+    report.outcome = *patched == 0 ? CacheOutcome::kHit : CacheOutcome::kUpdated;
+    report.nodes_patched = *patched;
+    Duration patching{};
+    command.Account(patching);
+    report.building += patching;
+    report.saved = std::max(instance->build_time() - patching, Duration::zero());
+  }
+  command.status =
+      PlanRunner({machine, queue, graph, ArenasOf(command, instance), instance,
+                  command.launch_status ? &*command.launch_status : nullptr, command.times})
+          .Run();
+  return true;
+}
+
+}  // namespace stfd

@@ -1,0 +1,20 @@
+// Carries out the cache's decision for one launch.
+#pragma once
+
+#include "daemon/cache/graph_cache.h"
+#include "daemon/device/device.h"
+#include "daemon/engine/command.h"
+
+namespace stfd {
+
+// On the engine's thread. Gives a new executable, or a launch without one, the arenas.
+void PrepareExecution(Command& command, const GraphCache::Decision& decision, ArenaLease&& arenas);
+
+// Whether Execute is quick, and sure not to block, so that the engine's thread may call it.
+bool IsQuick(GraphCache::Action action, const Command& command);
+
+// Builds or patches the executable if there is one, and launches. False if it is of no use.
+bool Execute(Machine& machine, Command& command, const GraphCache::Decision& decision,
+             Queue& queue);
+
+}  // namespace stfd

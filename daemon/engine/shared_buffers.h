@@ -1,0 +1,69 @@
+// Buffers that several clients hold, by token or by name.
+#pragma once
+
+#include <coroutine>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "daemon/engine/async.h"
+#include "daemon/engine/client.h"
+#include "daemon/engine/memory_manager.h"
+
+namespace stfd {
+
+struct SharedBuffer {
+  Buffer buffer;
+  std::string token;        // Empty once dropped.
+  std::string name;         // Likewise, or if it never had one.
+  Client* maker = nullptr;  // Whose slab it may lie in. Null once that has left.
+  uint32_t holders = 0;     // Ids that name it.
+  bool maker_holds = true;
+  bool allocated = false;
+  bool kept = false;
+  bool sealed = false;  // And all earlier writes have ended.
+};
+
+// Arguments outlive the coroutines.
+class SharedBuffers {
+ public:
+  explicit SharedBuffers(MemoryManager& memory) : memory_(memory) {}
+
+  // Returns the token.
+  absl::StatusOr<std::string> Share(Client& client, uint64_t id, bool keep);
+  absl::StatusOr<Buffer> Open(const v1::SharedKey& key);
+  // `Buffer::made` tells which it was.
+  Async<absl::StatusOr<Buffer>> OpenOrCreate(Client& client, const v1::CreateBuffer& request);
+  absl::Status Drop(const v1::SharedKey& key);
+  void NoteSealed(const Buffer& buffer);
+
+  // For every buffer that a client lets go of, shared or not. The result is always OK.
+  Async<absl::Status> Free(Client& client, Buffer buffer);
+
+  // Ends the waits of clients that are closing, and of those whose buffer has changed.
+  void WakeWaiters();
+  // Before its slabs are dropped.
+  void ClientLeft(const Client& client);
+  void DropAll();
+  void Describe(v1::EngineStatus& status) const;
+
+ private:
+  absl::StatusOr<SharedBuffer*> Register(Client& maker);
+  absl::StatusOr<SharedBuffer*> Find(const v1::SharedKey& key) const;
+  Async<absl::StatusOr<Buffer>> CreateNamed(Client& client, const v1::CreateBuffer& request);
+  // Returns the maker's copy.
+  Buffer Adopt(SharedBuffer& shared, const Buffer& buffer);
+  void Unlist(SharedBuffer& shared);
+  Async<absl::Status> FreeIfUnused(SharedBuffer& shared);
+  Detached UnlistAndFree(SharedBuffer& shared);
+
+  MemoryManager& memory_;
+  absl::flat_hash_map<const SharedBuffer*, std::unique_ptr<SharedBuffer>> all_;
+  absl::flat_hash_map<std::string, SharedBuffer*> by_token_;
+  absl::flat_hash_map<std::string, SharedBuffer*> by_name_;
+  std::vector<std::coroutine_handle<>> waiters_;
+};
+
+}  // namespace stfd
