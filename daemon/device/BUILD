@@ -45,6 +45,7 @@ stfd_library(
 
 stfd_test(
     name = "device_test",
+    size = "small",
     srcs = ["device_test.cc"],
     tags = ["tsan"],
     deps = [

@@ -274,6 +274,27 @@ TEST_P(BackendTest, ALoopRunsAndPatchesEveryKindOfNode) {
   }
 }
 
+TEST_P(BackendTest, CopiesAndFillsInALoopTakeAnyAlignment) {
+  const auto at = [&](Place place, uint64_t word, uint64_t byte) {
+    Location location = m->At(place, word);
+    location.address += byte;
+    return location;
+  };
+  RunVariants(
+      [&](Sketch& s, uint64_t v) {
+        m->Write(kHost, 0, {0x0807060504030201, 0x100f0e0d0c0b0a09});
+        s.Add(Loop(1, 0, 3, 1));
+        s.Add(CopyNode{at(kHost, 0, 1U << v), at(1, 0, 0), 4});
+        s.Add(FillNode{at(1, 1, 2 * v), 2, 0xabcd, 2});
+        s.Add(FillNode{at(1, 2, v), 8 - v, 0xef, 1});
+      },
+      [&](uint64_t v) {
+        EXPECT_THAT(m->Read(1, 0, 4),
+                    ElementsAre(0x0807060504030201 >> (8 << v) & 0xffffffff,
+                                uint64_t{0xabcdabcd} << 16 * v, 0xefefefefefefefef << 8 * v, 0));
+      });
+}
+
 TEST_P(BackendTest, ALoopEndsAtItsConditionOrItsBound) {
   struct Case {
     uint64_t start;  // Counted down by one a round.

@@ -33,7 +33,7 @@ uint64_t EstimateFootprint(const Plan& plan) {
   constexpr uint64_t kPerBranch = 129 << 10;
   constexpr uint64_t kPerNode = 10'700;
   constexpr uint64_t kPerArgumentByte = 6;
-  constexpr uint64_t kStridedCopyArgumentBytes = 176;
+  constexpr uint64_t kStridedCopyArgumentBytes = 184;
   // An edge between branches also needs device memory, up to a bound for each branch.
   constexpr uint64_t kPerCrossing = 1500;
   constexpr uint64_t kPerCrossingOnDevice = 9 << 10;

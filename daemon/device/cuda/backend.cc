@@ -150,11 +150,14 @@ class CudaMachine final : public Machine {
   Context ContextOf(Place place) const { return resources_.devices[place].context; }
 
   absl::Status AddContext(const Choice& choice) {
+    // Enough for eight queues at their widest. Each takes device memory, so more are made on
+    // demand.
+    constexpr size_t kSideStreams = 8 * Issuer::kMaxLanes;
     Resources::OfDevice device;
     ASSIGN_OR_RETURN(device.context, OpenContext(choice, resources_.devices.size()));
     ASSIGN_OR_RETURN(device.builtins, Builtins::Load(device.context));
-    ASSIGN_OR_RETURN(device.streams, StreamPool::Create(device.context, 1 + Device::kMaxQueues *
-                                                                                Issuer::kMaxLanes));
+    ASSIGN_OR_RETURN(device.streams,
+                     StreamPool::Create(device.context, 1 + Device::kMaxQueues + kSideStreams));
     ASSIGN_OR_RETURN(device.idle_stream, device.streams->Take());
     resources_.devices.push_back(std::move(device));
     return absl::OkStatus();

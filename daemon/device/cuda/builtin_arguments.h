@@ -28,7 +28,8 @@ struct StridedCopyArguments {
     int64_t to_stride;
   };
 
-  const char* from;
+  const char* from;  // If null, every element gets `value`.
+  uint64_t value;
   char* to;
   uint64_t count;
   uint32_t rank;

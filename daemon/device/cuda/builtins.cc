@@ -1,6 +1,7 @@
 #include "daemon/device/cuda/builtins.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <string_view>
 
@@ -29,6 +30,25 @@ KernelNode Call(const Kernel* kernel, const Arguments& arguments, const LaunchSh
   node.arguments.resize(sizeof(Arguments) / sizeof(uint64_t));
   std::memcpy(node.arguments.data(), &arguments, sizeof(Arguments));
   return node;
+}
+
+KernelNode CallCopy(const Kernel* kernel, const StridedCopyArguments& arguments) {
+  constexpr uint32_t kBlock = 256;
+  constexpr uint64_t kMaxBlocks = 1 << 16;
+  const uint64_t blocks = std::min((arguments.count + kBlock - 1) / kBlock, kMaxBlocks);
+  return Call(kernel, arguments,
+              {.grid = {static_cast<uint32_t>(blocks), 1, 1}, .block = {kBlock, 1, 1}});
+}
+
+// In the widest elements that the alignment allows.
+StridedCopyArguments Contiguous(uint64_t from, uint64_t to, uint64_t bytes) {
+  const uint32_t width = 1U << std::countr_zero(from | to | bytes | sizeof(uint64_t));
+  return {.from = reinterpret_cast<const char*>(from),
+          .to = reinterpret_cast<char*>(to),
+          .count = bytes / width,
+          .rank = 1,
+          .element_bytes = width,
+          .axes = {{bytes / width, width, width}}};
 }
 
 LoopArguments ArgumentsOf(const LoopNode& loop, CUgraphConditionalHandle handle) {
@@ -64,8 +84,6 @@ KernelNode Builtins::EndRound(const LoopNode& loop, CUgraphConditionalHandle han
 }
 
 KernelNode Builtins::StridedCopy(const StridedCopyNode& copy) const {
-  constexpr uint32_t kBlock = 256;
-  constexpr uint64_t kMaxBlocks = 1 << 16;
   StridedCopyArguments arguments{.from = reinterpret_cast<const char*>(copy.from),
                                  .to = reinterpret_cast<char*>(copy.to),
                                  .count = 1,
@@ -77,9 +95,19 @@ KernelNode Builtins::StridedCopy(const StridedCopyNode& copy) const {
                                             copy.from_strides[axis] * copy.element_bytes,
                                             copy.to_strides[axis] * copy.element_bytes};
   }
-  const uint64_t blocks = std::min((arguments.count + kBlock - 1) / kBlock, kMaxBlocks);
-  return Call(strided_copy_, arguments,
-              {.grid = {static_cast<uint32_t>(blocks), 1, 1}, .block = {kBlock, 1, 1}});
+  return CallCopy(strided_copy_, arguments);
+}
+
+KernelNode Builtins::Copy(const CopyNode& copy) const {
+  return CallCopy(strided_copy_, Contiguous(copy.from.address, copy.to.address, copy.bytes));
+}
+
+KernelNode Builtins::Fill(const FillNode& fill) const {
+  StridedCopyArguments arguments = Contiguous(0, fill.to.address, fill.count * fill.element_bytes);
+  const uint32_t bits = 8 * fill.element_bytes;
+  const uint64_t element = fill.value & (~0U >> (32 - bits));
+  for (uint32_t shift = 0; shift < 64; shift += bits) arguments.value |= element << shift;
+  return CallCopy(strided_copy_, arguments);
 }
 
 }  // namespace stfd::cuda

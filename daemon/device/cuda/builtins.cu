@@ -55,7 +55,8 @@ __device__ void CopyElements(const StridedCopyArguments& copy) {
       if (last) break;
       rest = outer;
     }
-    Store(to, copy.element_bytes, Load(from, copy.element_bytes));
+    Store(to, copy.element_bytes,
+          copy.from == nullptr ? copy.value : Load(from, copy.element_bytes));
   }
 }
 

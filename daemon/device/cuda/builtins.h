@@ -16,6 +16,9 @@ class Builtins {
   KernelNode EnterLoop(const LoopNode& loop, CUgraphConditionalHandle handle) const;
   KernelNode EndRound(const LoopNode& loop, CUgraphConditionalHandle handle) const;
   KernelNode StridedCopy(const StridedCopyNode& copy) const;
+  // Neither end is on another device.
+  KernelNode Copy(const CopyNode& copy) const;
+  KernelNode Fill(const FillNode& fill) const;
 
  private:
   std::unique_ptr<Module> module_;

@@ -81,6 +81,7 @@ absl::StatusOr<std::vector<CUgraphNode>> CudaExecutable::AddAll(const NodeGraph&
     Part& part = parts_[index];
     part.fixed = FixedPartOf(node);
     part.place = PlaceOf(node, device);
+    part.in_body = graph != graph_;
     ContextOf(part).MakeCurrent();
     const NodeScope scope(source.names, index);
     const Position at{source, index, graph, after};
@@ -106,36 +107,42 @@ bool CudaExecutable::Update(const Part& part, const KernelNode& node) {
   return true;
 }
 
+// In a loop's body, copies and fills are kernels. Driver 580 takes its own nodes there on the first
+// device, but refuses some of them on another.
 absl::Status CudaExecutable::Add(Part& part, const Position& at, const CopyNode& node) {
+  if (part.in_body) return Add(part, at, BuiltinsOf(part).Copy(node));
   const CUDA_MEMCPY3D params = CopyParams(node);
   return CU(cuGraphAddMemcpyNode, &part.first, at.graph, at.after.data(), at.after.size(), &params,
             ContextOf(part).handle);
 }
 
 bool CudaExecutable::Update(const Part& part, const CopyNode& node) {
+  if (part.in_body) return Update(part, BuiltinsOf(part).Copy(node));
   const CUDA_MEMCPY3D params = CopyParams(node);
   return Api().cuGraphExecMemcpyNodeSetParams(executable_, part.first, &params,
                                               ContextOf(part).handle) == CUDA_SUCCESS;
 }
 
 absl::Status CudaExecutable::Add(Part& part, const Position& at, const FillNode& node) {
+  if (part.in_body) return Add(part, at, BuiltinsOf(part).Fill(node));
   const CUDA_MEMSET_NODE_PARAMS params = FillParams(node);
   return CU(cuGraphAddMemsetNode, &part.first, at.graph, at.after.data(), at.after.size(), &params,
             ContextOf(part).handle);
 }
 
 bool CudaExecutable::Update(const Part& part, const FillNode& node) {
+  if (part.in_body) return Update(part, BuiltinsOf(part).Fill(node));
   const CUDA_MEMSET_NODE_PARAMS params = FillParams(node);
   return Api().cuGraphExecMemsetNodeSetParams(executable_, part.first, &params,
                                               ContextOf(part).handle) == CUDA_SUCCESS;
 }
 
 absl::Status CudaExecutable::Add(Part& part, const Position& at, const StridedCopyNode& node) {
-  return Add(part, at, resources_.devices[node.device].builtins.StridedCopy(node));
+  return Add(part, at, BuiltinsOf(part).StridedCopy(node));
 }
 
 bool CudaExecutable::Update(const Part& part, const StridedCopyNode& node) {
-  return Update(part, resources_.devices[node.device].builtins.StridedCopy(node));
+  return Update(part, BuiltinsOf(part).StridedCopy(node));
 }
 
 absl::Status CudaExecutable::Add(Part& part, const Position& at, const EmptyNode& /*node*/) {
@@ -146,7 +153,7 @@ bool CudaExecutable::Update(const Part& /*part*/, const EmptyNode& /*node*/) { r
 
 absl::Status CudaExecutable::Add(Part& part, const Position& at, const LoopNode& node) {
   const Context& context = ContextOf(part);
-  const Builtins& builtins = resources_.devices[node.device].builtins;
+  const Builtins& builtins = BuiltinsOf(part);
   LoopPart loop;
   RETURN_IF_ERROR(CU(cuGraphConditionalHandleCreate, &loop.handle, at.graph, context.handle, 0, 0));
   RETURN_IF_ERROR(AddKernel(part.first, at.graph, at.after, builtins.EnterLoop(node, loop.handle)));
@@ -167,7 +174,7 @@ absl::Status CudaExecutable::Add(Part& part, const Position& at, const LoopNode&
 
 bool CudaExecutable::Update(const Part& part, const LoopNode& node) {
   const LoopPart& loop = loop_parts_[part.detail];
-  const Builtins& builtins = resources_.devices[node.device].builtins;
+  const Builtins& builtins = BuiltinsOf(part);
   return UpdateKernel(part.first, builtins.EnterLoop(node, loop.handle)) &&
          UpdateKernel(loop.end_round, builtins.EndRound(node, loop.handle));
 }
@@ -197,6 +204,10 @@ bool CudaExecutable::UpdateKernel(CUgraphNode target, const KernelNode& node) {
 
 const Context& CudaExecutable::ContextOf(const Part& part) const {
   return part.place == kHost ? context_ : resources_.devices[part.place].context;
+}
+
+const Builtins& CudaExecutable::BuiltinsOf(const Part& part) const {
+  return resources_.devices[part.place].builtins;
 }
 
 }  // namespace stfd::cuda

@@ -45,6 +45,7 @@ class CudaExecutable final : public Executable {
     uint16_t detail = 0;  // An index in `host_parts_` or `loop_parts_`.
     Place place = 0;      // Where it runs.
     bool has_successor = false;
+    bool in_body = false;
   };
 
   // Where a node is added: to the graph or a loop's body, after some nodes of that.
@@ -76,6 +77,7 @@ class CudaExecutable final : public Executable {
   absl::Status AddHostTask(Part& part, const Position& at, const KernelNode& node);
   bool UpdateKernel(CUgraphNode target, const KernelNode& node);
   const Context& ContextOf(const Part& part) const;
+  const Builtins& BuiltinsOf(const Part& part) const;
 
   const Resources& resources_;
   const Context context_;

@@ -36,7 +36,7 @@ class CudaQueue final : public Queue {
   // would watch only this device's context for faults.
   absl::Status Wait() override {
     constexpr Duration kSpinTime = std::chrono::microseconds(500);
-    constexpr Duration kLongestSleep = std::chrono::milliseconds(2);
+    constexpr Duration kLongestSleep = std::chrono::milliseconds(10);
     RETURN_IF_ERROR(Advance(progress_.waits, waits_));
     const Instant started = Clock::now();
     while (Read(progress_.waits) != waits_) {
@@ -45,7 +45,7 @@ class CudaQueue final : public Queue {
         posix::CpuRelax();
         continue;
       }
-      if (waited > kLongestSleep) RETURN_IF_ERROR(CheckHealth());
+      if (waited > 4 * kSpinTime) RETURN_IF_ERROR(CheckHealth());
       std::this_thread::sleep_for(std::min(waited / 32, kLongestSleep));
     }
     return absl::OkStatus();
