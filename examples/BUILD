@@ -4,8 +4,11 @@ package(default_visibility = ["//:__pkg__"])
 
 EXAMPLES = [
     "axpy",
+    "conjugate_gradient",
+    "halo_exchange",
     "heat",
     "own_kernel",
+    "pagerank",
 ]
 
 [stfd_binary(
@@ -13,6 +16,28 @@ EXAMPLES = [
     srcs = [name + ".cc"],
     deps = ["//client/cpp:stfd"] + (["@env//:cudart"] if name == "own_kernel" else []),
 ) for name in EXAMPLES]
+
+stfd_binary(
+    name = "consumer",
+    srcs = [
+        "batches.h",
+        "consumer.cc",
+    ],
+    deps = ["//client/cpp:stfd"],
+)
+
+stfd_binary(
+    name = "producer",
+    srcs = [
+        "batches.h",
+        "producer.cc",
+    ],
+    data = [":consumer"],
+    deps = [
+        "//client/cpp:stfd",
+        "//examples/support:private_daemon",
+    ],
+)
 
 stfd_binary(
     name = "demo_client",
@@ -36,7 +61,10 @@ stfd_binary(
 stfd_test(
     name = "examples_test",
     srcs = ["examples_test.cc"],
-    data = EXAMPLES + [":demo"],
+    data = EXAMPLES + [
+        ":demo",
+        ":producer",
+    ],
     deps = [
         "//client/cpp:admin",
         "//examples/support:private_daemon",

@@ -1,4 +1,5 @@
 #include <string>
+#include <vector>
 
 #include "client/cpp/admin.h"
 #include "examples/support/private_daemon.h"
@@ -7,13 +8,22 @@
 namespace stfd::support {
 namespace {
 
+using ::testing::AllOf;
 using ::testing::HasSubstr;
+using ::testing::Ne;
 
-std::string OutputOf(const std::string& example, const std::string& socket = "") {
-  Child child({BuiltFile("examples/" + example)}, {.environment = {"STFD_SOCKET=" + socket}});
+std::string OutputOf(const std::string& example, const std::string& socket = "",
+                     std::vector<std::string> arguments = {}) {
+  arguments.insert(arguments.begin(), BuiltFile("examples/" + example));
+  Child child(arguments, {.environment = {"STFD_SOCKET=" + socket}});
   const std::string output = child.ReadAll();
   EXPECT_EQ(child.Wait(), 0) << output;
   return output;
+}
+
+bool HasGpu() {
+  static const bool kFound = get_status(PrivateDaemon().socket()).backend() == "cuda";
+  return kFound;
 }
 
 TEST(Examples, Axpy) {
@@ -27,12 +37,61 @@ TEST(Examples, Heat) {
 }
 
 TEST(Examples, OwnKernel) {
+  if (!HasGpu()) GTEST_SKIP() << "no GPU";
   const PrivateDaemon daemon;
-  if (get_status(daemon.socket()).backend() != "cuda") GTEST_SKIP() << "no GPU";
   EXPECT_EQ(OutputOf("own_kernel", daemon.socket()), "42 42\n");
 }
 
 TEST(Examples, Demo) { EXPECT_THAT(OutputOf("demo"), HasSubstr("All results are correct")); }
+
+// Each of these compares its result with one from the CPU, and exits with 1 if they differ.
+class ExamplesOn : public ::testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == "cuda" && !HasGpu()) GTEST_SKIP() << "no GPU";
+  }
+
+  static PrivateDaemon Start(const std::string& devices = "0") {
+    return PrivateDaemon({"--backend", GetParam(), "--devices", devices});
+  }
+};
+
+TEST_P(ExamplesOn, HaloExchangeSpansTwoDevices) {
+  const PrivateDaemon daemon = Start(GetParam() == "cuda" ? "0,0" : "0,1");
+  EXPECT_THAT(OutputOf("halo_exchange", daemon.socket()), HasSubstr("on 2 device(s)"));
+}
+
+TEST_P(ExamplesOn, HaloExchangeMakesDoWithOneDevice) {
+  const PrivateDaemon daemon = Start();
+  EXPECT_THAT(OutputOf("halo_exchange", daemon.socket()), HasSubstr("on 1 device(s)"));
+}
+
+TEST_P(ExamplesOn, ConjugateGradientLoopsOnTheDevice) {
+  const PrivateDaemon daemon = Start();
+  EXPECT_THAT(OutputOf("conjugate_gradient", daemon.socket()), HasSubstr("driven by the device"));
+}
+
+TEST_P(ExamplesOn, ConjugateGradientDrawsItself) {
+  const PrivateDaemon daemon = Start();
+  const auto is_drawing = AllOf(HasSubstr("digraph"), HasSubstr("q = A p"), HasSubstr("turn"));
+  const std::string plain = OutputOf("conjugate_gradient", daemon.socket(), {"--dot"});
+  EXPECT_THAT(plain, is_drawing);
+  EXPECT_THAT(OutputOf("conjugate_gradient", daemon.socket(), {"--dot-timed"}),
+              AllOf(is_drawing, Ne(plain)));
+}
+
+TEST_P(ExamplesOn, PageRank) {
+  const PrivateDaemon daemon = Start();
+  EXPECT_THAT(OutputOf("pagerank", daemon.socket()), HasSubstr("leads after"));
+}
+
+TEST_P(ExamplesOn, ProducerFeedsConsumer) {
+  const PrivateDaemon daemon = Start();
+  EXPECT_EQ(OutputOf("producer", daemon.socket()), "50 of 50 batches have the right sum\n");
+}
+
+INSTANTIATE_TEST_SUITE_P(BackEnds, ExamplesOn, ::testing::Values("host", "cuda"),
+                         [](const auto& test) { return test.param; });
 
 }  // namespace
 }  // namespace stfd::support
