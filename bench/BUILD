@@ -44,15 +44,34 @@ stfd_library(
 )
 
 stfd_library(
+    name = "cuda_owners",
+    hdrs = [
+        "check_cuda.h",
+        "cuda_owners.h",
+    ],
+    deps = ["@env//:cudart"],
+)
+
+stfd_library(
+    name = "solver",
+    srcs = ["poisson.cc"],
+    hdrs = [
+        "poisson.h",
+        "solver.h",
+    ],
+    deps = [":contender"],
+)
+
+stfd_library(
     name = "runner",
     srcs = ["runner.cc"],
     hdrs = [
-        "check_cuda.h",
         "kernel_call.h",
         "runner.h",
     ],
     deps = [
         ":contender",
+        ":cuda_owners",
         ":workload",
         "@env//:cudart",
     ],
@@ -88,6 +107,7 @@ stfd_library(
     hdrs = ["remote.h"],
     deps = [
         ":runner",
+        ":solver",
         "//examples/support:private_daemon",
     ],
 )
@@ -102,6 +122,13 @@ stfd_library(
     ],
 )
 
+_CUDASTF_FLAGS = [
+    "--extended-lambda",
+    "--expt-relaxed-constexpr",
+    "-DNDEBUG",
+    "-Xcompiler -O3",
+]
+
 # It holds no kernel that is launched, so one architecture is enough.
 cuda_library(
     name = "cudastf_graph",
@@ -113,13 +140,28 @@ cuda_library(
         "workload.h",
     ],
     architecture = "sm_80",
-    flags = [
-        "--extended-lambda",
-        "--expt-relaxed-constexpr",
-        "-DNDEBUG",
-        "-Xcompiler -O3",
-    ],
+    flags = _CUDASTF_FLAGS,
     deps = ["@env//:cuda_driver"],
+)
+
+# On a later GPU the driver compiles its PTX, before anything is timed.
+cuda_library(
+    name = "cudastf_solvers",
+    src = "cudastf_solvers.cu",
+    hdrs = [
+        "check_cuda.h",
+        "contender.h",
+        "cuda_owners.h",
+        "cudastf_solvers.h",
+        "poisson.h",
+        "solver.h",
+    ],
+    architecture = "sm_80",
+    flags = _CUDASTF_FLAGS,
+    deps = [
+        ":solver",
+        "@env//:cuda_driver",
+    ],
 )
 
 # A program of its own, because it does not start without the driver.
@@ -128,6 +170,7 @@ stfd_binary(
     srcs = ["cudastf_worker.cc"],
     deps = [
         ":cudastf_graph",
+        ":cudastf_solvers",
         ":remote",
         ":runner",
     ],
@@ -155,22 +198,33 @@ stfd_library(
     name = "sections",
     srcs = [
         "analysis_section.cc",
+        "bandwidth_section.cc",
         "clients_section.cc",
         "footprint_section.cc",
         "grpc_section.cc",
         "idle_section.cc",
         "launch_section.cc",
+        "noise.h",
+        "plain_copy.cc",
+        "plain_copy.h",
+        "prepared_contender.h",
         "process_usage.cc",
         "process_usage.h",
         "race.cc",
         "race.h",
+        "solve_section.cc",
+        "stfd_solver.cc",
+        "stfd_solver.h",
+        "streaming_section.cc",
     ],
     hdrs = ["sections.h"],
     deps = [
+        ":cuda_owners",
         ":cuda_runners",
         ":echo",
         ":remote",
         ":results",
+        ":solver",
         ":stfd_runner",
         "//client/cpp:admin",
         "//client/cpp:stfd",

@@ -1,4 +1,5 @@
-// Serves CUDASTF runners, named WORKLOAD/data and WORKLOAD/tokens.
+// Serves CUDASTF runners, named WORKLOAD/data and WORKLOAD/tokens, and its solvers, named
+// poisson-SIDE/stream and poisson-SIDE/graph.
 #include <cstdint>
 #include <memory>
 #include <stdexcept>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "bench/cudastf_graph.h"
+#include "bench/cudastf_solvers.h"
 #include "bench/remote.h"
 #include "bench/runner.h"
 
@@ -38,7 +40,11 @@ class CudastfRunner final : public Runner {
   int misses_ = 0;
 };
 
-std::unique_ptr<Runner> MakeRunner(const std::string& name) {
+std::unique_ptr<Contender> MakeRunner(const std::string& name) {
+  if (name.starts_with("poisson-")) {
+    const int side = std::stoi(name.substr(name.find('-') + 1));
+    return name.ends_with("/graph") ? MakeCudastfGraphSolver(side) : MakeCudastfStreamSolver(side);
+  }
   return std::make_unique<CudastfRunner>(
       WorkloadNamed(name.substr(0, name.find('/'))),
       name.ends_with("/tokens") ? Tracking::kTokens : Tracking::kLogicalData);

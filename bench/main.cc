@@ -36,10 +36,13 @@ struct Section {
   const char* cache_size = nullptr;  // If not the daemon's default.
 };
 
-constexpr std::array<Section, 6> kSections = {{
+constexpr std::array<Section, 9> kSections = {{
     {"launch", "prepared launches of 1 task, a chain and a stencil", MeasureLaunches},
     {"clients", "the throughput of 8 processes", MeasureClients},
     {"grpc", "a launch over plain gRPC", MeasureGrpc},
+    {"bandwidth", "a triad and a sum over 2^28 floats", MeasureBandwidth},
+    {"cg", "conjugate gradient with 10^4 and 10^6 unknowns", MeasureSolves},
+    {"streaming", "4 GiB of host memory through a quota of 1 GiB", MeasureStreaming, true, "4GiB"},
     {"analysis", "new graphs of 10,000 and 100,000 tasks", MeasureAnalysis, false},
     {"idle", "CPU and memory of an idle daemon", MeasureIdle, false},
     {"footprint", "the cache's estimate of its size", MeasureFootprint, true, "16GiB"},

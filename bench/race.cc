@@ -12,8 +12,7 @@ namespace stfd::bench {
 namespace {
 
 constexpr int kRounds = 7;
-constexpr size_t kMinSamples = 10;  // Of a turn.
-constexpr size_t kMaxSamples = 1000;
+constexpr size_t kMaxSamples = 1000;  // Of a turn.
 
 struct Entry {
   std::string name;
@@ -27,7 +26,7 @@ struct Entry {
 
 std::map<std::string, double> Race(const std::string& title,
                                    const std::map<std::string, Contender*>& contenders,
-                                   std::chrono::milliseconds time_each) {
+                                   std::chrono::milliseconds time_each, size_t min_samples) {
   std::vector<Entry> entries;
   entries.reserve(contenders.size());
   for (const auto& [name, contender] : contenders) entries.push_back({name, contender});
@@ -44,9 +43,11 @@ std::map<std::string, double> Race(const std::string& title,
   };
 
   for_each_entry([&](Entry& entry) {
+    // The first may compile or instantiate.
+    entry.contender->Sample(1);
     const double fit =
-        Microseconds(time_each) / kRounds / Median(entry.contender->Sample(kMinSamples));
-    entry.samples_per_turn = std::clamp(static_cast<size_t>(fit), kMinSamples, kMaxSamples);
+        Microseconds(time_each) / kRounds / Median(entry.contender->Sample(min_samples));
+    entry.samples_per_turn = std::clamp(static_cast<size_t>(fit), min_samples, kMaxSamples);
   });
   for (int round = 0; round < kRounds; ++round) {
     for_each_entry([](Entry& entry) {

@@ -8,6 +8,9 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "bench/runner.h"
+#include "bench/solver.h"
+
 namespace stfd::bench {
 namespace {
 
@@ -21,7 +24,7 @@ Clock::time_point ReadTime(std::istream& words) {
   return Clock::time_point(Clock::duration(ticks));
 }
 
-std::string Answer(Runner& runner, std::istream& request) {
+std::string Answer(Contender& runner, std::istream& request) {
   std::ostringstream answer;
   answer << "ok";
   std::string verb;
@@ -32,7 +35,9 @@ std::string Answer(Runner& runner, std::istream& request) {
     for (const double time : runner.Sample(count)) answer << ' ' << time;
   } else if (verb == "count") {
     const Clock::time_point begin = ReadTime(request);
-    answer << ' ' << runner.CountLaunches(begin, ReadTime(request));
+    answer << ' ' << dynamic_cast<Runner&>(runner).CountLaunches(begin, ReadTime(request));
+  } else if (verb == "rounds") {
+    answer << ' ' << dynamic_cast<Solver&>(runner).rounds();
   } else if (verb == "check") {
     runner.Check();
   } else {
@@ -43,15 +48,15 @@ std::string Answer(Runner& runner, std::istream& request) {
 
 }  // namespace
 
-void ServeRunners(const std::function<std::unique_ptr<Runner>(const std::string& name)>& make) {
-  std::map<std::string, std::unique_ptr<Runner>> runners;
+void ServeRunners(const std::function<std::unique_ptr<Contender>(const std::string& name)>& make) {
+  std::map<std::string, std::unique_ptr<Contender>> runners;
   for (std::string line; std::getline(std::cin, line);) {
     std::istringstream request(line);
     std::string name;
     request >> name;
     std::string answer;
     try {
-      std::unique_ptr<Runner>& runner = runners[name];
+      std::unique_ptr<Contender>& runner = runners[name];
       if (runner == nullptr) runner = make(name);
       answer = Answer(*runner, request);
     } catch (const std::exception& error) {
@@ -77,6 +82,11 @@ void RemoteRunner::StartCounting(Clock::time_point begin, Clock::time_point end)
 }
 
 double RemoteRunner::AwaitCount() { return AwaitAnswer().at(0); }
+
+double RemoteRunner::Rounds() {
+  process_->WriteLine(name_ + " rounds");
+  return AwaitAnswer().at(0);
+}
 
 std::vector<double> RemoteRunner::AwaitAnswer() {
   const std::optional<std::string> line = process_->ReadLine();

@@ -10,13 +10,12 @@
 #include <vector>
 
 #include "bench/contender.h"
-#include "bench/runner.h"
 #include "examples/support/child.h"
 
 namespace stfd::bench {
 
 // Answers requests from standard input until it ends. A runner is made when it is first named.
-void ServeRunners(const std::function<std::unique_ptr<Runner>(const std::string& name)>& make);
+void ServeRunners(const std::function<std::unique_ptr<Contender>(const std::string& name)>& make);
 
 // A runner in a process that calls ServeRunners.
 class RemoteRunner final : public Contender {
@@ -30,6 +29,9 @@ class RemoteRunner final : public Contender {
   // Runner::CountLaunches in two halves, so that several processes can count at once.
   void StartCounting(Clock::time_point begin, Clock::time_point end);
   double AwaitCount();
+
+  // Solver::rounds.
+  double Rounds();
 
  private:
   std::vector<double> AwaitAnswer();

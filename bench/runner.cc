@@ -2,22 +2,10 @@
 
 #include <utility>
 
-#include "bench/check_cuda.h"
-
 namespace stfd::bench {
 
-Runner::Runner(Workload workload) : workload_(std::move(workload)) {
-  void* allocation = nullptr;
-  CheckCuda(cudaMalloc(&allocation, bytes()), "cudaMalloc");
-  memory_.reset(static_cast<uint32_t*>(allocation));
-  cudaStream_t created = nullptr;
-  CheckCuda(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking), "cudaStreamCreate");
-  stream_.reset(created);
-  CheckCuda(cudaMemcpy(memory(), InitialValues(workload_).data(), bytes(), cudaMemcpyHostToDevice),
-            "cudaMemcpy");
-  // A copy from pageable memory may return before the device has the bytes.
-  CheckCuda(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
-}
+Runner::Runner(Workload workload)
+    : workload_(std::move(workload)), memory_(CopyToDevice(InitialValues(workload_))) {}
 
 std::vector<double> Runner::Sample(size_t count) {
   return TimeEach(count, [this] { Launch(launches_++); });
@@ -34,9 +22,7 @@ size_t Runner::CountLaunches(Clock::time_point begin, Clock::time_point end) {
 }
 
 void Runner::Check() {
-  std::vector<uint32_t> values(bytes() / sizeof(uint32_t));
-  CheckCuda(cudaMemcpy(values.data(), memory(), bytes(), cudaMemcpyDeviceToHost), "cudaMemcpy");
-  CheckValues(workload_, launches_, values);
+  CheckValues(workload_, launches_, CopyToHost(memory(), workload_.cells * workload_.cell_size()));
 }
 
 std::vector<KernelCall> Runner::MakeCalls() const {

@@ -4,10 +4,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <vector>
 
 #include "bench/contender.h"
+#include "bench/cuda_owners.h"
 #include "bench/kernel_call.h"
 #include "bench/workload.h"
 
@@ -36,11 +36,9 @@ class Runner : public Contender {
   std::vector<KernelCall> MakeCalls() const;
 
  private:
-  size_t bytes() const { return workload_.cells * workload_.cell_size() * sizeof(uint32_t); }
-
   Workload workload_;
-  std::unique_ptr<uint32_t, decltype(&cudaFree)> memory_{nullptr, &cudaFree};
-  std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)> stream_{nullptr, &cudaStreamDestroy};
+  CudaMemory<uint32_t> memory_;
+  CudaStream stream_ = CreateStream();
   uint32_t launches_ = 0;
 };
 
