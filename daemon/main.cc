@@ -13,6 +13,7 @@
 #include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "daemon/base/subprocess.h"
 #include "daemon/base/version.h"
 #include "daemon/channel/channel.h"
@@ -31,7 +32,7 @@ constexpr int kUsageError = 2;
 
 // Empty if the arguments are not those of a child.
 std::optional<int> RunChild(const std::vector<std::string>& words) {
-  const bool on_device = words.size() == 3 && (words[1] == "engine" || words[1] == "probe");
+  const bool on_device = words.size() >= 3 && (words[1] == "engine" || words[1] == "probe");
   CompilerJob job;
   const bool compiles = words.size() == 5 && words[1] == "compiler" &&
                         absl::SimpleAtoi(words[3], &job.compute_capability);
@@ -44,7 +45,10 @@ std::optional<int> RunChild(const std::vector<std::string>& words) {
     return RunCompilerProcess(job);
   }
   const Backend& backend = words[2] == CudaBackend().name ? CudaBackend() : HostBackend();
-  return (words[1] == "engine" ? RunEngine : RunProbe)(backend,
+  Selection selection;
+  selection.peer_copies = words.size() == 3 || words[3] != kNoPeerCopies;
+  selection.devices.assign(words.begin() + (selection.peer_copies ? 3 : 4), words.end());
+  return (words[1] == "engine" ? RunEngine : RunProbe)(backend, selection,
                                                        posix::UniqueFd(Channel::kEngineFd));
 }
 
@@ -84,6 +88,17 @@ void AddSize(CLI::App& app, const std::string& flag, uint64_t& value, const std:
   app.add_option_function<std::string>(flag, set, help)->type_name("SIZE");
 }
 
+std::vector<std::string> ParseDevices(const std::string& list) {
+  std::vector<std::string> names = absl::StrSplit(list, ',');
+  for (std::string& name : names) {
+    absl::StripAsciiWhitespace(&name);
+    if (name.empty() || name.starts_with('-')) {
+      throw CLI::ValidationError("--devices", "cannot read \"" + list + "\"; write it like 0,1");
+    }
+  }
+  return names;
+}
+
 void AddFlags(CLI::App& app, Options& options) {
   app.set_version_flag("--version", std::string("stfd ") + kDaemonVersion);
   app.add_option("--socket", options.socket, "Where clients connect")
@@ -106,10 +121,22 @@ void AddFlags(CLI::App& app, Options& options) {
          [&options](const std::string& name) {
            if (name != "auto") options.backends = {name};
          },
-         "auto, the default, takes the GPU if there is one")
+         "auto, the default, takes GPUs if there are any")
       ->check(CLI::IsMember({"auto", "cuda", "host"}));
+  app.add_option_function<std::string>(
+         "--devices",
+         [&options](const std::string& list) { options.selection.devices = ParseDevices(list); },
+         "Indices or UUIDs, such as 0,1; one named twice is opened as two devices (default: all "
+         "GPUs, or one device on the host back end)")
+      ->type_name("LIST");
+  app.add_flag_callback(
+      kNoPeerCopies, [&options] { options.selection.peer_copies = false; },
+      "Copy between devices through the host");
+  AddSize(app, "--device-quota", options.device_quota_bytes,
+          "The most that one launch's temporaries and copies may take on each device (default, "
+          "or 0: half of its memory)");
   AddSize(app, "--cache-size", options.cache_bytes,
-          "Budget of the graph cache; 0 turns it off (default 512MiB)");
+          "Budget of each device's graph cache; 0 turns it off (default 512MiB)");
   static const std::map<std::string, CachePolicy> kPolicies = {{"auto", CachePolicy::kAuto},
                                                                {"always", CachePolicy::kAlways},
                                                                {"never", CachePolicy::kNever},
@@ -124,14 +151,13 @@ void AddFlags(CLI::App& app, Options& options) {
   AddDuration(app, "--poll-time", options.poll_time,
               "How long an engine polls for more work before it sleeps (default 2ms)");
   AddDuration(app, "--engine-idle-time", options.engine_idle_time,
-              "When an engine with no client and no pinned entry stops (default 1h)");
+              "When an engine with no client, pinned entry or kept buffer stops (default 1h)");
   app.add_option("--host-compiler", options.host_compiler,
-                 "Compiles task source for the host back end")
+                 "Compiles task source that runs on the host")
       ->envname("CXX")
       ->capture_default_str();
-  app.add_option(
-         "--allow-host-code", options.host_code_users,
-         "Other users who may run source text on the host back end, with the daemon's rights")
+  app.add_option("--allow-host-code", options.host_code_users,
+                 "Other users who may run source text on the host, with the daemon's rights")
       ->type_name("UID")
       ->delimiter(',');
   app.add_option_function<std::string>(
@@ -142,12 +168,12 @@ void AddFlags(CLI::App& app, Options& options) {
 }
 
 int Main(int argc, char** argv) {
-  if (const std::optional<int> status = RunChild({argv, argv + argc})) return *status;
-
   spdlog::set_default_logger(spdlog::stderr_logger_mt("stfd"));
   spdlog::set_pattern("%Y-%m-%d %T.%e %l: %v");
+  if (const std::optional<int> status = RunChild({argv, argv + argc})) return *status;
+
   Options options;
-  CLI::App app("Runs the task graphs of many processes on this node's GPU.", "stfd");
+  CLI::App app("Runs the task graphs of many processes on this node's GPUs.", "stfd");
   AddFlags(app, options);
   try {
     app.parse(argc, argv);

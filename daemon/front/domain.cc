@@ -83,7 +83,7 @@ void Domain::Supervise() {
 // True if it died after it had started well.
 bool Domain::RunEngine() {
   absl::StatusOr<std::unique_ptr<EngineProcess>> engine =
-      EngineProcess::Start("engine", setup_.backend);
+      EngineProcess::Start("engine", setup_.backend, setup_.selection);
   absl::Status cause = engine.ok() ? Listen(**engine) : engine.status();
 
   std::unique_lock lock(mutex_);
@@ -193,6 +193,7 @@ bool Domain::StopIfIdle() {
   const std::scoped_lock lock(mutex_);
   const v1::GetCacheStatsResponse& cache = snapshot_.cache();
   if (!ready_ || !members_.empty() || Clock::now() - idle_since_ < setup_.idle_time ||
+      snapshot_.engine().kept_buffers() > 0 ||
       std::ranges::any_of(cache.devices(), &v1::DeviceCacheStats::pinned_entries)) {
     return false;
   }

@@ -34,6 +34,7 @@ class Domain {
   struct Setup {
     uid_t uid = 0;
     std::string backend;
+    Selection selection;
     Duration idle_time{};
     Duration poll_time{};
     Programs::Rights rights;

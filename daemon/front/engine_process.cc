@@ -8,19 +8,24 @@
 
 #include "daemon/base/errors.h"
 #include "daemon/channel/wire.h"
+#include "daemon/front/options.h"
 
 namespace stfd {
 
 absl::StatusOr<std::unique_ptr<EngineProcess>> EngineProcess::Start(const std::string& role,
-                                                                    const std::string& backend) {
+                                                                    const std::string& backend,
+                                                                    const Selection& selection) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     return SystemError("creating a channel");
   posix::UniqueFd ours(ends[0]);
   const posix::UniqueFd theirs(ends[1]);
+  std::vector<std::string> argv = {"stfd", role, backend};
+  if (!selection.peer_copies) argv.emplace_back(kNoPeerCopies);
+  argv.insert(argv.end(), selection.devices.begin(), selection.devices.end());
   ASSIGN_OR_RETURN(Subprocess process,
                    Subprocess::Start({.program = kOwnExecutable,
-                                      .argv = {"stfd", role, backend},
+                                      .argv = std::move(argv),
                                       .fds = {{theirs.get(), Channel::kEngineFd}}}));
   return std::make_unique<EngineProcess>(std::move(process), std::move(ours));
 }
@@ -47,14 +52,17 @@ std::string EngineProcess::Stop() {
   return DescribeExit(process_.Stop(std::chrono::seconds(2)));
 }
 
-absl::StatusOr<v1::Device> Probe(const std::string& backend) {
+absl::StatusOr<std::vector<v1::Device>> Probe(const std::string& backend,
+                                              const Selection& selection) {
   ASSIGN_OR_RETURN(const std::unique_ptr<EngineProcess> probe,
-                   EngineProcess::Start("probe", backend));
+                   EngineProcess::Start("probe", backend, selection));
   channel::FromEngine message;
   std::vector<posix::UniqueFd> fds;
   probe->Receive(message, fds, std::chrono::minutes(1));
   const std::string exit = probe->Stop();
-  if (message.has_ready()) return message.ready();
+  if (message.has_ready()) {
+    return std::vector(message.ready().devices().begin(), message.ready().devices().end());
+  }
   return message.has_fatal() ? FromProto(message.fatal())
                              : Fail(ErrorKind::kUnavailable, "the probe ", exit);
 }

@@ -8,6 +8,7 @@
 #include "daemon/base/subprocess.h"
 #include "daemon/channel/channel.h"
 #include "daemon/channel/messages.pb.h"
+#include "daemon/device/device.h"
 
 namespace stfd {
 
@@ -18,7 +19,8 @@ inline constexpr const char* kOwnExecutable = "/proc/self/exe";
 class EngineProcess {
  public:
   static absl::StatusOr<std::unique_ptr<EngineProcess>> Start(const std::string& role,
-                                                              const std::string& backend);
+                                                              const std::string& backend,
+                                                              const Selection& selection);
   EngineProcess(Subprocess process, posix::UniqueFd socket)
       : process_(std::move(process)), channel_(std::move(socket)) {}
 
@@ -37,7 +39,8 @@ class EngineProcess {
   Channel channel_;
 };
 
-// The device that an engine of this back end would have. The front itself never touches CUDA.
-absl::StatusOr<v1::Device> Probe(const std::string& backend);
+// The devices that an engine of this back end would have. The front itself never touches CUDA.
+absl::StatusOr<std::vector<v1::Device>> Probe(const std::string& backend,
+                                              const Selection& selection);
 
 }  // namespace stfd

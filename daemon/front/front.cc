@@ -7,26 +7,38 @@
 #include <filesystem>
 #include <map>
 
+#include "absl/strings/str_join.h"
 #include "daemon/base/errors.h"
 #include "daemon/base/version.h"
 #include "daemon/front/engine_process.h"
+#include "daemon/front/hub.h"
 #include "daemon/front/listener.h"
-#include "daemon/front/node.h"
 #include "daemon/front/user_server.h"
 #include "spdlog/spdlog.h"
 
 namespace stfd {
 namespace {
 
-absl::StatusOr<Hardware> FindHardware(const std::vector<std::string>& backends) {
+absl::StatusOr<Hardware> FindHardware(const Options& options) {
   absl::Status why_not;
-  for (const std::string& backend : backends) {
+  for (const std::string& backend : options.backends) {
     if (!why_not.ok()) spdlog::warn("{}; using the {} back end", why_not.message(), backend);
-    const absl::StatusOr<v1::Device> device = Probe(backend);
-    if (device.ok()) return Hardware{backend, *device};
-    why_not = InContext(absl::StrCat("the ", backend, " back end has no device"), device.status());
+    const absl::StatusOr<std::vector<v1::Device>> devices = Probe(backend, options.selection);
+    if (devices.ok()) return Hardware{backend, *devices};
+    // It has devices, but not those that were asked for. Another back end would hide the mistake.
+    const ErrorKind kind = KindOf(devices.status());
+    if (kind == ErrorKind::kNotFound || kind == ErrorKind::kUnsupported ||
+        kind == ErrorKind::kLimitExceeded) {
+      return InContext(absl::StrCat("--devices on the ", backend, " back end"), devices.status());
+    }
+    why_not = InContext(absl::StrCat("the ", backend, " back end has no device"), devices.status());
   }
   return why_not;
+}
+
+std::string NamesOf(const std::vector<v1::Device>& devices) {
+  return absl::StrJoin(devices, ", ",
+                       [](std::string* text, const v1::Device& one) { *text += one.name(); });
 }
 
 absl::StatusOr<std::filesystem::path> ScratchFolder(const std::string& state_dir) {
@@ -68,23 +80,23 @@ absl::Status RunFront(const Options& options) {
   if (!stop) return SystemError("catching signals");
   AllowManyDescriptors();
   ASSIGN_OR_RETURN(const std::filesystem::path scratch, ScratchFolder(options.state_dir));
-  ASSIGN_OR_RETURN(const Hardware hardware, FindHardware(options.backends));
+  ASSIGN_OR_RETURN(const Hardware hardware, FindHardware(options));
   ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener,
                    Listener::Open(options.socket, options.socket_mode));
 
-  Node node(options, hardware, scratch);
+  Hub hub(options, hardware, scratch);
   std::map<uid_t, std::unique_ptr<UserServer>> servers;
   spdlog::info("stfd {} listens on {} with the {} back end ({})", kDaemonVersion, options.socket,
-               hardware.backend, hardware.device.name());
-  listener->Run(stop.get(), node.tickets(), [&](uid_t uid, posix::UniqueFd connection) {
+               hardware.backend, NamesOf(hardware.devices));
+  listener->Run(stop.get(), hub.tickets(), [&](uid_t uid, posix::UniqueFd connection) {
     std::unique_ptr<UserServer>& server = servers[uid];
-    if (server == nullptr) server = UserServer::Start(node, uid);
+    if (server == nullptr) server = UserServer::Start(hub, uid);
     if (server != nullptr) server->Accept(std::move(connection));
   });
 
   spdlog::info("stopping");
   listener.reset();
-  node.Stop();
+  hub.Stop();
   return absl::OkStatus();
 }
 

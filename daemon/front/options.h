@@ -8,9 +8,13 @@
 #include <vector>
 
 #include "daemon/base/clock.h"
+#include "daemon/device/device.h"
 #include "daemon/ir/report.h"
 
 namespace stfd {
+
+// An engine or a probe is started as `stfd ROLE BACKEND [--no-peer-copies] [DEVICE]...`.
+inline constexpr const char* kNoPeerCopies = "--no-peer-copies";
 
 // Everything that an operator can set.
 struct Options {
@@ -19,7 +23,9 @@ struct Options {
   std::string state_dir;
   // To be tried in turn; the first that has a device is used.
   std::vector<std::string> backends;
-  uint64_t cache_bytes = 512 << 20;
+  Selection selection;
+  uint64_t device_quota_bytes = 0;   // 0 for half of each device's memory.
+  uint64_t cache_bytes = 512 << 20;  // Per device.
   CachePolicy cache_policy = CachePolicy::kAuto;
   Duration poll_time = std::chrono::milliseconds(2);
   Duration engine_idle_time = std::chrono::hours(1);

@@ -8,14 +8,14 @@
 
 namespace stfd {
 
-Session::Session(Node& node, uid_t uid, std::shared_ptr<SessionStream> stream)
-    : node_(node),
+Session::Session(Hub& hub, uid_t uid, std::shared_ptr<SessionStream> stream)
+    : hub_(hub),
       uid_(uid),
       stream_(std::move(stream)),
-      id_(node.NewId()),
-      token_(node.tickets().OpenAccount(uid)) {}
+      id_(hub.NewId()),
+      token_(hub.tickets().OpenAccount(uid)) {}
 
-Session::~Session() { node_.tickets().CloseAccount(token_); }
+Session::~Session() { hub_.tickets().CloseAccount(token_); }
 
 void Session::OnRequest(const std::shared_ptr<channel::ToEngine>& message) {
   const v1::SessionRequest& request = message->request().original();
@@ -32,7 +32,7 @@ void Session::OnRequest(const std::shared_ptr<channel::ToEngine>& message) {
   message->set_client(id_);
   const bool submits = request.command().launch().has_submit();
   const bool compiles = submits || request.has_prepare() || request.has_load_module();
-  if (!request.has_command()) message->mutable_request()->set_id(node_.NewId());
+  if (!request.has_command()) message->mutable_request()->set_id(hub_.NewId());
   if (compiles) {
     domain_.load()->workers().Post(
         [self = shared_from_this(), message] { self->CompileAndForward(*message); });
@@ -50,7 +50,7 @@ absl::Status Session::Greet(const v1::SessionRequest& request) {
     return Invalid("the hello has no protocol version; this daemon speaks 1");
   RETURN_IF_ERROR(CheckLimit("bytes in a name", hello.client_name().size(), limits::kNameBytes));
   RETURN_IF_ERROR(DecodePolicy(hello.cache_policy()).status());
-  Domain* domain = node_.DomainOf(uid_);
+  Domain* domain = hub_.DomainOf(uid_);
   if (domain == nullptr) return Fail(ErrorKind::kUnavailable, "the daemon is stopping");
   spdlog::debug("client {} of user {} is {}", id_, uid_, Quoted(hello.client_name()));
   hello_tag_ = request.tag();
@@ -63,7 +63,7 @@ absl::Status Session::Greet(const v1::SessionRequest& request) {
 void Session::OnEngineReady() {
   v1::SessionResponse response;
   response.set_tag(hello_tag_);
-  v1::Welcome& welcome = *response.mutable_welcome() = node_.Greeting();
+  v1::Welcome& welcome = *response.mutable_welcome() = hub_.Greeting();
   welcome.set_client(id_);
   welcome.set_token(std::string(token_.begin(), token_.end()));
   stream_->Respond(std::move(response));
@@ -79,7 +79,7 @@ absl::Status Session::Forward(const channel::ToEngine& message) {
   if (const v1::BorrowBuffer& borrow = original.borrow_buffer();
       borrow.has_vmm() || borrow.has_memfd()) {
     ASSIGN_OR_RETURN(
-        fds, node_.tickets().Redeem(
+        fds, hub_.tickets().Redeem(
                  token_, borrow.has_vmm() ? borrow.vmm().ticket() : borrow.memfd().ticket()));
   }
   domain_.load()->Send(message, std::move(fds));
@@ -103,7 +103,7 @@ void Session::CompileAndForward(channel::ToEngine& message) {
 
 void Session::OnResponse(v1::SessionResponse response, std::vector<posix::UniqueFd> fds) {
   if (response.has_ring() || !fds.empty()) {
-    const absl::StatusOr<uint64_t> ticket = node_.tickets().Deposit(token_, std::move(fds));
+    const absl::StatusOr<uint64_t> ticket = hub_.tickets().Deposit(token_, std::move(fds));
     // The engine has made what was asked for, so the client must learn of it in any case.
     if (response.has_ring()) response.mutable_ring()->set_ticket(ticket.value_or(0));
     if (response.has_buffer()) response.mutable_buffer()->set_map_ticket(ticket.value_or(0));

@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "daemon/front/domain.h"
-#include "daemon/front/node.h"
+#include "daemon/front/hub.h"
 
 namespace stfd {
 
@@ -29,7 +29,7 @@ class SessionStream {
 // One client. Compiles what its requests carry and forwards them to its engine, commands in order.
 class Session final : public Domain::Client, public std::enable_shared_from_this<Session> {
  public:
-  Session(Node& node, uid_t uid, std::shared_ptr<SessionStream> stream);
+  Session(Hub& hub, uid_t uid, std::shared_ptr<SessionStream> stream);
   ~Session() override;
 
   // The request has been read straight into the message that takes it to the engine.
@@ -47,7 +47,7 @@ class Session final : public Domain::Client, public std::enable_shared_from_this
   void CompileAndForward(channel::ToEngine& message);
   void Refuse(uint64_t tag, const absl::Status& error);
 
-  Node& node_;
+  Hub& hub_;
   const uid_t uid_;
   const std::shared_ptr<SessionStream> stream_;
   const uint64_t id_;

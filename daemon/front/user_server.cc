@@ -40,9 +40,9 @@ size_t WeightOf(const v1::SessionRequest& request) {
 class GrpcStream final : public grpc::ServerBidiReactor<v1::SessionRequest, v1::SessionResponse>,
                          public SessionStream {
  public:
-  static GrpcStream* Open(Node& node, uid_t uid) {
+  static GrpcStream* Open(Hub& hub, uid_t uid) {
     const auto stream = std::make_shared<GrpcStream>();
-    stream->session_ = std::make_shared<Session>(node, uid, stream);  // The cycle ends in OnDone.
+    stream->session_ = std::make_shared<Session>(hub, uid, stream);  // The cycle ends in OnDone.
     stream->ReadNext();
     return stream.get();
   }
@@ -155,32 +155,32 @@ class GrpcStream final : public grpc::ServerBidiReactor<v1::SessionRequest, v1::
 
 class RuntimeService final : public v1::RuntimeService::CallbackService {
  public:
-  RuntimeService(Node& node, uid_t uid) : node_(node), uid_(uid) {}
+  RuntimeService(Hub& hub, uid_t uid) : hub_(hub), uid_(uid) {}
 
   grpc::ServerBidiReactor<v1::SessionRequest, v1::SessionResponse>* Session(
       grpc::CallbackServerContext* /*context*/) override {
-    return GrpcStream::Open(node_, uid_);
+    return GrpcStream::Open(hub_, uid_);
   }
 
  private:
-  Node& node_;
+  Hub& hub_;
   uid_t uid_;
 };
 
 class AdminService final : public v1::AdminService::CallbackService {
  public:
-  AdminService(Node& node, uid_t uid) : node_(node), uid_(uid) {}
+  AdminService(Hub& hub, uid_t uid) : hub_(hub), uid_(uid) {}
 
   grpc::ServerUnaryReactor* GetStatus(grpc::CallbackServerContext* context,
                                       const v1::GetStatusRequest* /*request*/,
                                       v1::GetStatusResponse* response) override {
-    return Answer(context, [=, this] { *response = node_.Status(uid_); });
+    return Answer(context, [=, this] { *response = hub_.Status(uid_); });
   }
 
   grpc::ServerUnaryReactor* GetCacheStats(grpc::CallbackServerContext* context,
                                           const v1::GetCacheStatsRequest* /*request*/,
                                           v1::GetCacheStatsResponse* response) override {
-    return Answer(context, [=, this] { *response = node_.CacheStats(uid_); });
+    return Answer(context, [=, this] { *response = hub_.CacheStats(uid_); });
   }
 
  private:
@@ -195,14 +195,14 @@ class AdminService final : public v1::AdminService::CallbackService {
     return reactor;
   }
 
-  Node& node_;
+  Hub& hub_;
   uid_t uid_;
   WorkerPool workers_{4};
 };
 
 class GrpcServer final : public UserServer {
  public:
-  GrpcServer(Node& node, uid_t uid) : runtime_(node, uid), admin_(node, uid) {
+  GrpcServer(Hub& hub, uid_t uid) : runtime_(hub, uid), admin_(hub, uid) {
     grpc::ServerBuilder builder;
     builder.RegisterService(&runtime_).RegisterService(&admin_).SetMaxReceiveMessageSize(
         limits::kMessageBytes);
@@ -230,10 +230,10 @@ class GrpcServer final : public UserServer {
 
 }  // namespace
 
-std::unique_ptr<UserServer> UserServer::Start(Node& node, uid_t uid) {
+std::unique_ptr<UserServer> UserServer::Start(Hub& hub, uid_t uid) {
   // Or gRPC would log every connection that ends.
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kError);
-  auto server = std::make_unique<GrpcServer>(node, uid);
+  auto server = std::make_unique<GrpcServer>(hub, uid);
   return server->started() ? std::move(server) : nullptr;
 }
 

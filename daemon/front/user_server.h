@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "daemon/front/node.h"
+#include "daemon/front/hub.h"
 #include "posix/unique_fd.h"
 
 namespace stfd {
@@ -14,7 +14,7 @@ namespace stfd {
 class UserServer {
  public:
   // Null if gRPC cannot start one.
-  static std::unique_ptr<UserServer> Start(Node& node, uid_t uid);
+  static std::unique_ptr<UserServer> Start(Hub& hub, uid_t uid);
   virtual ~UserServer() = default;
 
   virtual void Accept(posix::UniqueFd connection) = 0;

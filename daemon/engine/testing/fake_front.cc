@@ -18,12 +18,13 @@ constexpr const char* kCommonImage = "common";
 
 }  // namespace
 
-FakeFront::FakeFront(uint64_t cache_bytes) {
+FakeFront::FakeFront(uint64_t cache_bytes, const Selection& selection) {
   std::array<int, 2> ends{};
   PCHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0);
   channel_ = std::make_unique<Channel>(posix::UniqueFd(ends[0]));
-  engine_ = std::thread(
-      [fd = ends[1]] { CHECK_EQ(RunEngine(WatchedBackend(), posix::UniqueFd(fd)), 0); });
+  engine_ = std::thread([selection, fd = ends[1]] {
+    CHECK_EQ(RunEngine(WatchedBackend(), selection, posix::UniqueFd(fd)), 0);
+  });
   channel::ToEngine message;
   message.mutable_settings()->set_cache_bytes(cache_bytes);
   message.mutable_settings()->set_cache_policy(v1::CACHE_POLICY_AUTO);

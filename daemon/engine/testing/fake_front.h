@@ -9,6 +9,7 @@
 
 #include "daemon/channel/channel.h"
 #include "daemon/channel/messages.pb.h"
+#include "daemon/device/device.h"
 
 namespace stfd::testing {
 
@@ -16,7 +17,7 @@ namespace stfd::testing {
 // Requests return a tag to wait for.
 class FakeFront {
  public:
-  explicit FakeFront(uint64_t cache_bytes);
+  explicit FakeFront(uint64_t cache_bytes, const Selection& selection = {});
   ~FakeFront();
 
   // With a module loaded.

@@ -37,10 +37,10 @@ void Gated(const void* arguments) {
 
 class BuiltInModule final : public Module {
  public:
-  explicit BuiltInModule(const Digest& digest) {
+  BuiltInModule(const Digest& digest, Place place) {
     for (const auto& [name, entry] : {std::pair("step", &Step), std::pair("gated", &Gated)}) {
       kernels_.push_back(
-          {name, digest.With(name), {{0, 8}, {8, 8}}, reinterpret_cast<void*>(entry)});
+          {name, digest.With(name), {{0, 8}, {8, 8}}, reinterpret_cast<void*>(entry), place});
     }
     NoteFreezingCall();
   }
@@ -65,9 +65,9 @@ struct WatchedQueue final : Queue {
   absl::Status Launch(Executable& executable) override {
     return inner->Launch(*static_cast<WatchedExecutable&>(executable).inner);
   }
-  absl::Status Issue(const Topology& topology, std::span<const Node> nodes) override {
-    return inner->Issue(topology, nodes);
-  }
+  absl::Status Issue(const NodeGraph& graph) override { return inner->Issue(graph); }
+  absl::Status Wait() override { return inner->Wait(); }
+  absl::StatusOr<Duration> Time(const Node& node) override { return inner->Time(node); }
   absl::StatusOr<uint64_t> Mark() override { return inner->Mark(); }
   uint64_t Reached() const override { return inner->Reached(); }
   absl::Status CheckHealth() override { return inner->CheckHealth(); }
@@ -77,53 +77,83 @@ struct WatchedQueue final : Queue {
 
 class WatchedDevice final : public Device {
  public:
-  const DeviceInfo& info() const override { return host_->info(); }
+  WatchedDevice(Device& host, Place place) : host_(host), place_(place) {}
+
+  const DeviceInfo& info() const override { return host_.info(); }
   absl::StatusOr<std::unique_ptr<Memory>> Allocate(uint64_t size) override {
-    return host_->Allocate(size);
+    return host_.Allocate(size);
   }
   absl::StatusOr<std::unique_ptr<Memory>> ImportIpc(std::string_view handle) override {
-    return host_->ImportIpc(handle);
+    return host_.ImportIpc(handle);
   }
   absl::StatusOr<std::unique_ptr<Memory>> ImportVmm(int fd, uint64_t size) override {
-    return host_->ImportVmm(fd, size);
-  }
-  absl::StatusOr<std::unique_ptr<Memory>> Pin(std::span<std::byte> host) override {
-    return host_->Pin(host);
+    return host_.ImportVmm(fd, size);
   }
   absl::Status Read(uint64_t address, std::span<char> into) override {
-    return host_->Read(address, into);
+    return host_.Read(address, into);
   }
   absl::Status Write(uint64_t address, std::string_view bytes) override {
-    return host_->Write(address, bytes);
+    return host_.Write(address, bytes);
   }
-  absl::Status Zero(uint64_t address, uint64_t size) override { return host_->Zero(address, size); }
+  absl::Status Zero(uint64_t address, uint64_t size) override { return host_.Zero(address, size); }
   absl::StatusOr<std::string> Assemble(const std::string& ptx) override { return ptx; }
 
   absl::StatusOr<std::unique_ptr<Module>> Load(const Digest& digest,
                                                const std::string& /*image*/) override {
-    return std::make_unique<BuiltInModule>(digest);
+    return std::make_unique<BuiltInModule>(digest, place_);
   }
   absl::Status CheckLaunch(const Kernel& /*kernel*/, const LaunchShape& /*shape*/) override {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::unique_ptr<Executable>> Instantiate(const Topology& topology,
-                                                          std::span<const Node> nodes) override {
+  absl::StatusOr<std::unique_ptr<Executable>> Instantiate(const NodeGraph& graph) override {
     if (TheWatch().no_memory_for_graphs) return Fail(ErrorKind::kOutOfMemory, "as the test asked");
     auto executable = std::make_unique<WatchedExecutable>();
-    ASSIGN_OR_RETURN(executable->inner, host_->Instantiate(topology, nodes));
+    ASSIGN_OR_RETURN(executable->inner, host_.Instantiate(graph));
     return executable;
   }
 
   absl::StatusOr<std::unique_ptr<Queue>> CreateQueue(std::function<void()> progressed) override {
     auto queue = std::make_unique<WatchedQueue>();
-    ASSIGN_OR_RETURN(queue->inner, host_->CreateQueue(std::move(progressed)));
+    ASSIGN_OR_RETURN(queue->inner, host_.CreateQueue(std::move(progressed)));
     return queue;
   }
 
  private:
-  std::unique_ptr<Device> host_ = *HostBackend().open();
+  Device& host_;
+  const Place place_;
 };
+
+class WatchedMachine final : public Machine {
+ public:
+  explicit WatchedMachine(std::unique_ptr<Machine> host) : host_(std::move(host)) {
+    for (Device* device : host_->devices()) {
+      owned_.push_back(std::make_unique<WatchedDevice>(*device, owned_.size()));
+      devices_.push_back(owned_.back().get());
+    }
+  }
+
+  std::span<Device* const> devices() const override { return devices_; }
+  bool ArePeers(Place a, Place b) const override { return host_->ArePeers(a, b); }
+  absl::StatusOr<std::unique_ptr<Memory>> Pin(std::span<std::byte> host) override {
+    return host_->Pin(host);
+  }
+  absl::StatusOr<std::unique_ptr<Module>> LoadOnHost(const Digest& digest,
+                                                     const std::string& /*image*/) override {
+    return std::make_unique<BuiltInModule>(digest, kHost);
+  }
+
+ private:
+  const std::unique_ptr<Machine> host_;
+  std::vector<std::unique_ptr<WatchedDevice>> owned_;
+  std::vector<Device*> devices_;
+};
+
+absl::StatusOr<std::unique_ptr<Machine>> Open(const Selection& selection) {
+  std::construct_at(&TheWatch());
+  ASSIGN_OR_RETURN(std::unique_ptr<Machine> host, HostBackend().open(selection));
+  return std::make_unique<WatchedMachine>(std::move(host));
+}
 
 }  // namespace
 
@@ -133,11 +163,7 @@ Watch& TheWatch() {
 }
 
 const Backend& WatchedBackend() {
-  static const Backend kBackend{"watched", HostBackend().describe,
-                                []() -> absl::StatusOr<std::unique_ptr<Device>> {
-                                  std::construct_at(&TheWatch());
-                                  return std::make_unique<WatchedDevice>();
-                                }};
+  static const Backend kBackend{"watched", HostBackend().describe, Open};
   return kBackend;
 }
 

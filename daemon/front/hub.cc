@@ -1,4 +1,4 @@
-#include "daemon/front/node.h"
+#include "daemon/front/hub.h"
 
 #include <algorithm>
 #include <random>
@@ -19,16 +19,15 @@ uint32_t NewEpoch() {
 
 }  // namespace
 
-Node::Node(const Options& options, Hardware hardware, const std::filesystem::path& scratch)
+Hub::Hub(const Options& options, Hardware hardware, const std::filesystem::path& scratch)
     : options_(options),
       hardware_(std::move(hardware)),
       epoch_(NewEpoch()),
-      compiler_({kOwnExecutable, hardware_.device.compute_capability(), options.host_compiler,
-                 scratch}) {}
+      compiler_({kOwnExecutable, hardware_.compute_capability(), options.host_compiler, scratch}) {}
 
-uint64_t Node::NewId() { return MakeId(epoch_, ++serial_); }
+uint64_t Hub::NewId() { return MakeId(epoch_, ++serial_); }
 
-Domain* Node::DomainOf(uid_t uid) {
+Domain* Hub::DomainOf(uid_t uid) {
   const std::scoped_lock lock(mutex_);
   if (stopping_) return nullptr;
   std::unique_ptr<Domain>& domain = domains_[uid];
@@ -38,6 +37,7 @@ Domain* Node::DomainOf(uid_t uid) {
     domain =
         std::make_unique<Domain>(Domain::Setup{.uid = uid,
                                                .backend = hardware_.backend,
+                                               .selection = options_.selection,
                                                .idle_time = options_.engine_idle_time,
                                                .poll_time = options_.poll_time,
                                                .rights = {hardware_.IsGpu(), host_code},
@@ -47,7 +47,7 @@ Domain* Node::DomainOf(uid_t uid) {
   return domain.get();
 }
 
-void Node::ShareBudget() {
+void Hub::ShareBudget() {
   const std::scoped_lock lock(mutex_);
   const auto engines =
       std::ranges::count_if(domains_, [](const auto& entry) { return entry.second->HasEngine(); });
@@ -55,18 +55,21 @@ void Node::ShareBudget() {
   settings.set_epoch(epoch_);
   settings.set_cache_bytes(options_.cache_bytes / std::max<uint64_t>(engines, 1));
   settings.set_cache_policy(static_cast<v1::CachePolicy>(options_.cache_policy));
+  settings.set_device_quota_bytes(options_.device_quota_bytes);
   settings.set_poll_ns(Nanoseconds(options_.poll_time));
   for (const auto& [uid, domain] : domains_) domain->Configure(settings);
 }
 
-v1::Welcome Node::Greeting() const {
+v1::Welcome Hub::Greeting() const {
   v1::Welcome welcome;
   welcome.set_protocol_version(kProtocolVersion);
   welcome.set_daemon_version(kDaemonVersion);
   welcome.set_epoch(epoch_);
   welcome.set_backend(hardware_.backend);
-  *welcome.add_devices() = hardware_.device;
-  for (const char* feature : {"ring", "descriptors"}) welcome.add_features(feature);
+  for (const v1::Device& device : hardware_.devices) *welcome.add_devices() = device;
+  for (const char* feature : {"ring", "descriptors", "model", "sharing", "fences"}) {
+    welcome.add_features(feature);
+  }
   if (hardware_.IsGpu()) {
     for (const char* feature : {"cuda_ipc", "vmm", "kernels"}) welcome.add_features(feature);
   }
@@ -82,7 +85,7 @@ v1::Welcome Node::Greeting() const {
   return welcome;
 }
 
-std::vector<Domain*> Node::Survey(uid_t caller) {
+std::vector<Domain*> Hub::Survey(uid_t caller) {
   std::vector<Domain*> visible;
   {
     const std::scoped_lock lock(mutex_);
@@ -98,7 +101,7 @@ std::vector<Domain*> Node::Survey(uid_t caller) {
   return visible;
 }
 
-v1::GetStatusResponse Node::Status(uid_t caller) {
+v1::GetStatusResponse Hub::Status(uid_t caller) {
   v1::GetStatusResponse status;
   status.set_daemon_version(kDaemonVersion);
   status.set_backend(hardware_.backend);
@@ -106,22 +109,23 @@ v1::GetStatusResponse Node::Status(uid_t caller) {
   status.set_uptime_seconds(
       std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - started_).count());
   status.set_epoch(epoch_);
-  *status.add_devices() = hardware_.device;
+  for (const v1::Device& device : hardware_.devices) *status.add_devices() = device;
   for (Domain* domain : Survey(caller)) domain->Describe(status);
   return status;
 }
 
-v1::GetCacheStatsResponse Node::CacheStats(uid_t caller) {
+v1::GetCacheStatsResponse Hub::CacheStats(uid_t caller) {
   v1::GetCacheStatsResponse stats;
-  stats.add_devices()->set_device(hardware_.device.uuid());
+  for (const v1::Device& device : hardware_.devices) stats.add_devices()->set_device(device.uuid());
   for (Domain* domain : Survey(caller)) domain->Describe(stats);
   // With no engine to hold a share, the next one would get all of it.
-  if (stats.devices(0).budget_bytes() == 0)
-    stats.mutable_devices(0)->set_budget_bytes(options_.cache_bytes);
+  for (v1::DeviceCacheStats& device : *stats.mutable_devices()) {
+    if (device.budget_bytes() == 0) device.set_budget_bytes(options_.cache_bytes);
+  }
   return stats;
 }
 
-void Node::Stop() {
+void Hub::Stop() {
   {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;  // So the map no longer changes.

@@ -18,15 +18,16 @@ namespace stfd {
 
 struct Hardware {
   std::string backend;
-  v1::Device device;
+  std::vector<v1::Device> devices;  // At least one.
 
-  bool IsGpu() const { return device.compute_capability() != 0; }
+  uint32_t compute_capability() const { return devices.front().compute_capability(); }
+  bool IsGpu() const { return compute_capability() != 0; }
 };
 
 // What all sessions share: ids, tickets, the compiler and the domains. Thread-safe.
-class Node {
+class Hub {
  public:
-  Node(const Options& options, Hardware hardware, const std::filesystem::path& scratch);
+  Hub(const Options& options, Hardware hardware, const std::filesystem::path& scratch);
 
   uint64_t NewId();
   Tickets& tickets() { return tickets_; }
