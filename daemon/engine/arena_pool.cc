@@ -42,7 +42,15 @@ Async<absl::Status> ArenaPool::Allocate(const Plan& plan, ArenaLease& lease) {
 
 Async<absl::Status> ArenaPool::Free(std::vector<Buffer> buffers) {
   for (const Buffer& buffer : buffers) (co_await memory_.Free(slabs_, buffer)).IgnoreError();
+  if (!buffers.empty()) last_freed_ = Clock::now();
   co_return absl::OkStatus();
+}
+
+void ArenaPool::Trim(Instant now) {
+  constexpr Duration kQuietTime = std::chrono::milliseconds(250);
+  if (!last_freed_ || now - kQuietTime < *last_freed_) return;
+  last_freed_.reset();
+  memory_.DropEmptySlabs(slabs_);
 }
 
 Detached ArenaPool::GiveBack(ArenaLease lease) {

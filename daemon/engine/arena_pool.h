@@ -3,6 +3,7 @@
 
 #include <coroutine>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -27,8 +28,10 @@ class ArenaPool {
   // of its kind to come back. The plan outlives the coroutine.
   Async<absl::StatusOr<ArenaLease>> Lease(const Plan& plan, bool for_one_launch);
   Detached GiveBack(ArenaLease lease);
-  // Once none is leased.
-  void DropSlabs() { memory_.DropSlabs(slabs_); }
+  // Frees the empty slabs if no arena has come back for a while. Those that come and go quickly
+  // reuse them.
+  void Trim(Instant now);
+  bool MayTrim() const { return last_freed_.has_value(); }
 
  private:
   Async<absl::Status> Allocate(const Plan& plan, ArenaLease& lease);
@@ -36,6 +39,7 @@ class ArenaPool {
 
   MemoryManager& memory_;
   ClientMemory slabs_;
+  std::optional<Instant> last_freed_;  // Since the last trim.
   size_t coming_back_ = 0;
   uint64_t returns_ = 0;
   std::vector<std::coroutine_handle<>> waiters_;

@@ -94,13 +94,14 @@ class Engine {
       const absl::Status health = launcher_.CheckHealth();
       if (!health.ok()) responder_.DieIfFatal(Fail(ErrorKind::kEngineLost, health.message()));
     }
+    arenas_.Trim(now);
     if (changed_ && now >= next_snapshot_) SendSnapshot(0);
   }
 
   // True if the last look found work.
   bool Sleep(Duration idle) {
     std::optional<Duration> timeout;
-    if (changed_) timeout = kSnapshotInterval;
+    if (changed_ || arenas_.MayTrim()) timeout = kSnapshotInterval;
     // Neither a GPU nor a client's stream can wake us. Naps grow with the wait, and so add a
     // small fraction to it.
     if (launcher_.BusySince() || maintenance_.pending() > 0 ||
@@ -231,8 +232,7 @@ class Engine {
     if (!stopping_ || !clients_.empty()) return false;
     library_.ForgetPrograms();
     shared_.DropAll();
-    if (maintenance_.pending() > 0 || loop_.HasJobsAway()) return false;
-    arenas_.DropSlabs();
+    arenas_.Trim(Instant::max());
     return maintenance_.pending() == 0 && !loop_.HasJobsAway();
   }
 

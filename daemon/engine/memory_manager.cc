@@ -111,6 +111,11 @@ Async<absl::StatusOr<Buffer>> MemoryManager::Carve(ClientMemory& client, Buffer 
   while (!(address = slabs.free.Take(RoundUp(buffer.size, kAlignment)))) {
     CO_ASSIGN_OR_RETURN(Allocation * slab,
                         co_await Open(kSlabBytes, buffer.home, client.for_arenas));
+    // Another request may have opened one meanwhile.
+    if ((address = slabs.free.Take(RoundUp(buffer.size, kAlignment)))) {
+      UnshareLater(slab);
+      break;
+    }
     slabs.by_address[slab->memory->address()] = {slab};
     slabs.free.Give(slab->memory->address(), kSlabBytes);
   }
@@ -308,6 +313,18 @@ Async<absl::Status> MemoryManager::FreeRetained(ClientMemory* maker, Buffer buff
   if (maker != nullptr) (co_await Free(*maker, buffer)).IgnoreError();
   UnshareLater(buffer.allocation);
   co_return absl::OkStatus();
+}
+
+void MemoryManager::DropEmptySlabs(ClientMemory& client) {
+  for (auto& entry : client.slabs) {
+    ClientMemory::Slabs& slabs = entry.second;
+    std::erase_if(slabs.by_address, [&](const auto& slab) {
+      if (slab.second.buffers > 0) return false;
+      slabs.free.Remove(slab.first);
+      UnshareLater(slab.second.allocation);
+      return true;
+    });
+  }
 }
 
 void MemoryManager::DropSlabs(ClientMemory& client) {

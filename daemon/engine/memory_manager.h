@@ -56,6 +56,8 @@ class MemoryManager {
   // memory of that client if that is still there.
   void Retain(const Buffer& buffer);
   Async<absl::Status> FreeRetained(ClientMemory* maker, Buffer buffer);
+  // Freeing a buffer keeps one empty slab in each place, for the next.
+  void DropEmptySlabs(ClientMemory& client);
   // After all of the client's buffers have been freed.
   void DropSlabs(ClientMemory& client);
 

@@ -52,6 +52,7 @@ stfd_library(
 stfd_test(
     name = "stf_test",
     srcs = [
+        "arena_test.cc",
         "hazards_test.cc",
         "overlap_test.cc",
         "test_views.h",
