@@ -100,7 +100,7 @@ stfd::Graph make_solver() {
                       {"q", write(q)},
                       {"pq", sum(pq)}})
           .label("q = A p");
-      g.copy(rr, old_rr).label("keep rr");
+      g.map("old_rr = rr;", {{"rr", read(rr)}, {"old_rr", write(old_rr)}}).label("keep rr");
       g.map("x += old_rr / pq * p;",
             {{"old_rr", read(old_rr)}, {"pq", read(pq)}, {"p", read(p)}, {"x", rw(x)}})
           .label("move x");
