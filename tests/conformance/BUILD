@@ -1,16 +1,28 @@
-load("//bazel:cc.bzl", "stfd_test")
+load("//bazel:cc.bzl", "stfd_binary", "stfd_test")
+
+stfd_binary(
+    name = "doomed_client",
+    testonly = True,
+    srcs = ["doomed_client.cc"],
+    deps = ["//client/cpp:stfd"],
+)
 
 # What every back end must do, seen through the public client.
 stfd_test(
     name = "conformance_test",
-    srcs = glob([
-        "*.cc",
-        "*.h",
-    ]),
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = ["doomed_client.cc"],
+    ),
+    data = [":doomed_client"],
     visibility = ["//:__subpackages__"],
     deps = [
         "//client/cpp:admin",
         "//client/cpp:stfd",
+        "//examples/support:private_daemon",
         "//posix",
         "//tests/support",
     ],

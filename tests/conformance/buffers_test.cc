@@ -109,14 +109,14 @@ TEST_P(Conformance, OneSlotTakesDeviceAndHostMemoryInTurn) {
   }
 }
 
-TEST_P(Conformance, HostOnlyMemoryServesOnlyContiguousCopies) {
+TEST_P(Conformance, HostOnlyMemoryServesEveryKindOfTask) {
   const auto host = client().host_array<int32_t>({4}, Accessibility::kHost);
   const auto device = client().zeros<int32_t>({2});
-  const Refusal refusal{.task = 0, .text = "only to the host"};
-  EXPECT_TRUE(Refused(refusal, [&] { client().prepare(AddGraph()).launch({{"x", host}}).wait(); }));
-  EXPECT_TRUE(Refused(refusal, [&] { Submit(FillGraph(host, 1)); }));
-  EXPECT_TRUE(Refused(refusal, [&] { Submit(CopyGraph(host.slice(0, 4, 2), device)); }));
-  EXPECT_EQ(host.to_vector(), Ints(4, 0));
+  Submit(FillGraph(host, 1));
+  client().prepare(AddGraph()).launch({{"x", host.slice(1, 3)}}).wait();
+  Submit(CopyGraph(host.slice(0, 4, 2), device));
+  EXPECT_EQ(host.to_vector(), (Ints{1, 2, 2, 1}));
+  EXPECT_EQ(device.to_vector(), (Ints{1, 2}));
 }
 
 TEST_P(Conformance, AccessibilityMustBeSetAndTrue) {

@@ -251,28 +251,28 @@ Outcomes OutcomesAt(const TestDaemon& daemon, const std::source_location& site) 
 TEST_P(Conformance, TotalsAreKeptByDeviceClientAndCallSite) {
   const std::source_location cold = std::source_location::current();
   const std::source_location warm = std::source_location::current();
-  const uint64_t hits_before = CacheOf(daemon()).counters().hits();
+  const TestDaemon own(backend());
   for (const Transport transport : {Transport::kAuto, Transport::kGrpc}) {
     uint64_t id = 0;
     {
-      Client counted = daemon().Connect({.name = "counted", .transport = transport});
+      Client counted = own.Connect({.name = "counted", .transport = transport});
       id = counted.id();
       Chain chain(counted, NewPattern());
       chain.Launch(CachePolicy::kNever, 1, cold);
       chain.Launch(CachePolicy::kAuto, 1, cold);
       for (const uint32_t first : {1, 2, 2, 3, 3}) chain.Launch(CachePolicy::kAuto, first, warm);
-      EXPECT_TRUE(RowOf(daemon(), id).connected());
+      EXPECT_TRUE(RowOf(own, id).connected());
     }
-    EXPECT_TRUE(Eventually([&] { return !RowOf(daemon(), id).connected(); }));
-    const v1::ClientCacheStats row = RowOf(daemon(), id);
+    EXPECT_TRUE(Eventually([&] { return !RowOf(own, id).connected(); }));
+    const v1::ClientCacheStats row = RowOf(own, id);
     EXPECT_EQ(row.name(), "counted");
     EXPECT_EQ(OutcomesOf(row.counters()), (Outcomes{3, 2, 1, 1}));
     EXPECT_EQ(row.counters().nodes_patched(), 2U);
     EXPECT_EQ(row.counters().reasons().size(), 2U);
   }
-  EXPECT_EQ(OutcomesAt(daemon(), cold), (Outcomes{0, 0, 2, 2}));
-  EXPECT_EQ(OutcomesAt(daemon(), warm), (Outcomes{6, 4, 0, 0}));
-  EXPECT_EQ(CacheOf(daemon()).counters().hits() - hits_before, 6U);
+  EXPECT_EQ(OutcomesAt(own, cold), (Outcomes{0, 0, 2, 2}));
+  EXPECT_EQ(OutcomesAt(own, warm), (Outcomes{6, 4, 0, 0}));
+  EXPECT_EQ(CacheOf(own).counters().hits(), 6U);
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <string>
+#include <tuple>
+#include <vector>
 
 #include "gtest/gtest.h"
 #include "stfd/stfd.h"
@@ -14,8 +16,19 @@ namespace stfd::test {
 class Conformance : public DaemonTest, public testing::WithParamInterface<std::string> {
  protected:
   std::string backend() const override { return GetParam(); }
+};
 
-  Report Submit(const Graph& graph) { return client().submit(graph).wait(); }
+// The same with at least two devices: once as peers, and once with copies through the host.
+class SeveralDevices : public DaemonTest,
+                       public testing::WithParamInterface<std::tuple<std::string, bool>> {
+ protected:
+  std::string backend() const override { return std::get<0>(GetParam()); }
+  bool peers() const { return std::get<1>(GetParam()); }
+  std::vector<std::string> flags() const override {
+    std::vector<std::string> flags = {"--devices", backend() == "host" ? "0,1,2" : "0,0"};
+    if (!peers()) flags.emplace_back("--no-peer-copies");
+    return flags;
+  }
 };
 
 }  // namespace stfd::test

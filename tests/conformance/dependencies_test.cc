@@ -113,6 +113,8 @@ TEST_P(Conformance, IndependentLaunchesOfOneClientRunAtTheSameTime) {
 }
 
 TEST_P(Conformance, TwoClientsRunTheSameGraphAtTheSameTime) {
+  static int runs = 0;
+  const int tasks = 5 + runs++;  // So that the daemon has no executable for it yet.
   Client other = daemon().Connect();
   Rendezvous rendezvous;
   std::vector<Array<int32_t>> results;
@@ -121,7 +123,7 @@ TEST_P(Conformance, TwoClientsRunTheSameGraphAtTheSameTime) {
     const Array<int32_t>& result = results.emplace_back(each->zeros<int32_t>({2}));
     Graph graph;
     rendezvous.Add(*each, graph, seat, 1 - seat, rw(result));
-    for (int i = 0; i < 5; ++i) AddTo(graph, result, seat + 1);
+    for (int i = 0; i < tasks; ++i) AddTo(graph, result, seat + 1);
     prepared.push_back(each->prepare(graph));
     ++seat;
   }
@@ -136,8 +138,8 @@ TEST_P(Conformance, TwoClientsRunTheSameGraphAtTheSameTime) {
     // It gets an executable of its own, and finds that again.
     EXPECT_EQ(second.cache, round == 1 ? CacheOutcome::kInstantiated : CacheOutcome::kHit);
     EXPECT_EQ(second.reason, round == 1 ? CacheReason::kAllBusy : CacheReason::kNone);
-    EXPECT_EQ(results[0].to_vector(), Ints(2, 5 * round));
-    EXPECT_EQ(results[1].to_vector(), Ints(2, 10 * round));
+    EXPECT_EQ(results[0].to_vector(), Ints(2, tasks * round));
+    EXPECT_EQ(results[1].to_vector(), Ints(2, 2 * tasks * round));
   }
 }
 

@@ -8,8 +8,6 @@
 namespace stfd::test {
 namespace {
 
-constexpr Transport kTransports[] = {Transport::kAuto, Transport::kGrpc};
-
 TEST_P(Conformance, ClientAndStatusNameTheBackEnd) {
   const v1::GetStatusResponse status = get_status(daemon().socket());
   EXPECT_EQ(client().backend(), backend());

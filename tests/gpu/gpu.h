@@ -27,9 +27,6 @@ inline Kernel LoadKernel(Client& client, const std::string& name) {
 class Gpu : public DaemonTest {
  protected:
   std::string backend() const override { return "cuda"; }
-
-  Device device() { return client().devices().at(0); }
-  Report Submit(const Graph& graph) { return client().submit(graph).wait(); }
 };
 
 }  // namespace stfd::test

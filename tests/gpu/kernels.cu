@@ -68,3 +68,8 @@ extern "C" __global__ void number(int* x, long long stride, int count) {
 }
 
 extern "C" __global__ void store(int* to) { *to = 1; }
+
+extern "C" __global__ void scale(int* x, long long stride, int factor, double offset) {
+  int& element = x[threadIdx.x * stride];
+  element = element * factor + static_cast<int>(offset);
+}

@@ -14,9 +14,6 @@ struct Mixed {
   int32_t several[3];
 };
 
-// With a graph, and without one.
-constexpr CachePolicy kBothPaths[] = {CachePolicy::kAlways, CachePolicy::kNever};
-
 TEST_F(Gpu, StructsAndScalarsOfAllSizesReachAKernel) {
   const auto out = client().zeros<int64_t>({6});
   Graph graph;
@@ -184,6 +181,150 @@ TEST_F(Gpu, TheBlocksOfACooperativeKernelSynchronise) {
     const Ints forwards = Iota(kBlocks, first);
     EXPECT_EQ(out.to_vector(), Ints(forwards.rbegin(), forwards.rend()));
   }
+}
+
+TEST_F(Gpu, ACooperativeKernelSynchronisesInEachRoundOfALoop) {
+  constexpr int kBlocks = 32;
+  const Kernel reverse = LoadKernel(client(), "reverse_blocks");
+  const KernelConfig config = {.grid = kBlocks, .block = 64, .cooperative = true};
+  for (const CachePolicy policy : kBothPaths) {
+    const auto total = client().zeros<int32_t>({kBlocks});
+    Graph graph;
+    const Data scratch = graph.temp<int32_t>({kBlocks});
+    const Data out = graph.temp<int32_t>({kBlocks});
+    graph.repeat(5, [&] {
+      graph.fill(scratch, -1000);
+      graph.kernel(reverse, config, {0, write(scratch), write(out)});
+      AddEach(graph, out, total);
+    });
+    const LoopReport loop = Submit(graph, policy).loops.at(0);
+    EXPECT_EQ(loop.rounds, 5U);
+    EXPECT_EQ(loop.driven_by_engine, policy == CachePolicy::kNever);
+    Ints expected;
+    for (int block = kBlocks - 1; block >= 0; --block) expected.push_back(5 * block);
+    EXPECT_EQ(total.to_vector(), expected);
+  }
+}
+
+// x = x * factor + offset, on four elements.
+TaskRef AddScale(Graph& graph, const Kernel& scale, const Use& x, int64_t stride,
+                 const Argument& factor, const Argument& offset = 0.0) {
+  return graph.kernel(scale, {.block = 4}, {x, stride, factor, offset});
+}
+
+TEST_F(Gpu, AnArgumentByValueIsReadAfterEarlierTasksInEachLaunchAndRound) {
+  const Kernel scale = LoadKernel(client(), "scale");
+  for (const Accessibility kind :
+       {Accessibility::kDevice, Accessibility::kHost, Accessibility::kBoth}) {
+    const auto x = client().zeros<int32_t>({4});
+    const Array<int32_t> factor(client().allocate(sizeof(int32_t), kind), {});
+    Graph graph;
+    const Data offset = graph.temp<double>({});
+    graph.fill(x, 1);
+    graph.fill(offset, graph.param<double>("offset"));
+    graph.repeat(3, [&] {
+      AddTo(graph, factor, 1);
+      AddScale(graph, scale, rw(x), 1, read(factor).by_value(), read(offset).by_value());
+    });
+    const Prepared prepared = client().prepare(graph);
+    for (const CachePolicy policy : kBothPaths) {
+      factor.write(Ints{1});
+      const Report report = prepared.launch({{"offset", 0}}, {.cache = policy}).wait();
+      EXPECT_TRUE(report.loops.at(0).driven_by_engine);
+      EXPECT_EQ(x.to_vector(), Ints(4, 2 * 3 * 4));
+      prepared.launch({{"offset", 1}}, {.cache = policy}).wait();
+      EXPECT_EQ(x.to_vector(), Ints(4, ((5 + 1) * 6 + 1) * 7 + 1));
+    }
+  }
+}
+
+TEST_F(Gpu, AKernelsScalarMayBeBoundToAnArray) {
+  const auto x = client().array(Ints(4, 1));
+  const auto factor = Single(client(), 2);
+  Graph graph;
+  AddTo(graph, factor, 1);
+  AddScale(graph, LoadKernel(client(), "scale"), rw(x), 1, graph.param<int32_t>("factor"));
+  const Prepared prepared = client().prepare(graph, {{"factor", factor}});
+  for (int launch = 0; launch < 3; ++launch) prepared.launch();
+  EXPECT_EQ(x.to_vector(), Ints(4, 2 * 3 * 4));
+}
+
+TEST_F(Gpu, AKernelCannotReduceSplitRunOnTheHostOrTakeAnyArrayByValue) {
+  const Kernel scale = LoadKernel(client(), "scale");
+  const auto x = client().array(Ints(4, 1));
+  const auto word = Single(client(), 2);
+  const auto wide = Single<int64_t>(client(), 2);
+  const std::vector<std::function<void(Graph&)>> cases = {
+      [&](Graph& g) { AddScale(g, scale, reduce(word, Reduction::kSum), 0, 2); },
+      [&](Graph& g) { AddScale(g, scale, rw(x), 1, 2).split({device(), device()}); },
+      [&](Graph& g) { AddScale(g, scale, rw(x), 1, 2).on(Place::host()); },
+      [&](Graph& g) { AddScale(g, scale, rw(x), 1, rw(word).by_value()); },
+      [&](Graph& g) { AddScale(g, scale, rw(x), 1, read(word.reshaped({1})).by_value()); },
+      [&](Graph& g) { AddScale(g, scale, rw(x), 1, read(wide).by_value()); },
+  };
+  for (size_t i = 0; i < cases.size(); ++i) {
+    Graph graph;
+    EXPECT_TRUE(Refused({.task = 0},
+                        [&] {
+                          cases[i](graph);
+                          Submit(graph);
+                        }))
+        << "case " << i;
+  }
+  EXPECT_EQ(x.to_vector(), Ints(4, 1));
+}
+
+TEST_F(Gpu, ACopyOfAStridedArgumentHasItsStridesAndLeavesItsGapsAlone) {
+  const Kernel scale = LoadKernel(client(), "scale");
+  for (const CachePolicy policy : kBothPaths) {
+    const auto x = HostOnly(client(), Iota(10));
+    Graph graph;
+    AddTo(graph, x.slice(0, 10, 3), 1);  // Its copy need not have them.
+    AddScale(graph, scale, rw(x.slice(0, 10, 3)).strided(), 3, 10);
+    AddScale(graph, scale, rw(x.slice(8, 0, -2)).strided(), -2, -1);
+    AddScale(graph, scale, rw(x.slice(0, 4)), 1, 2);
+    EXPECT_GT(Submit(graph, policy).transfers, 0U);
+    EXPECT_EQ(x.to_vector(), (Ints{20, 2, -4, 80, -4, 5, -70, 7, -8, 100}));
+  }
+}
+
+class GpuAsTwo : public Gpu {
+ protected:
+  std::vector<std::string> flags() const override { return {"--devices", "0,0"}; }
+};
+
+TEST_F(GpuAsTwo, KernelsRunOnEitherDeviceWithDataFromTheOther) {
+  const Kernel scale = LoadKernel(client(), "scale");
+  const Kernel reverse = LoadKernel(client(), "reverse_blocks");
+  for (const CachePolicy policy : kBothPaths) {
+    for (const int home : {0, 1}) {
+      const auto x = client().zeros<int32_t>({8}, device(home));
+      Graph graph;
+      const Data scratch = graph.temp<int32_t>({8});
+      graph.kernel(reverse, {.grid = 8, .cooperative = true}, {1, write(scratch), write(x)})
+          .on(device(1 - home));
+      AddScale(graph, scale, rw(x.slice(0, 4)), 1, 10).on(device(home));
+      AddScale(graph, scale, rw(x.slice(7, 0, -2)).strided(), -2, read(x.select(0, 6)).by_value())
+          .on(device(1 - home));
+      EXPECT_EQ(Submit(graph, policy).device_mask, 3U);
+      EXPECT_EQ(x.to_vector(), (Ints{80, 140, 60, 100, 4, 6, 2, 2}));
+
+      Graph unplaced;
+      AddScale(unplaced, scale, rw(x.slice(4, 8)), 1, 0);
+      EXPECT_EQ(Submit(unplaced, policy).device_mask, 1U << home);
+      EXPECT_EQ(x.to_vector(), (Ints{80, 140, 60, 100, 0, 0, 0, 0}));
+    }
+  }
+}
+
+TEST_F(GpuAsTwo, BorrowedMemoryServesTasksOnTheSecondDevice) {
+  const MallocBlock block(Iota(6));
+  const auto x = client().borrow(block.data() + 1, {4});
+  Graph graph;
+  AddTo(graph, x, 10).on(device(1));
+  AddTo(graph, x.slice(0, 4, 3), 100).split({device(0), device(1)});
+  Submit(graph);
+  EXPECT_EQ(block.values(), (Ints{0, 111, 12, 13, 114, 5}));
 }
 
 TEST_F(Gpu, TwoClientsRunTheSameKernelAtTheSameTime) {

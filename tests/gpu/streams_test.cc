@@ -1,4 +1,5 @@
 #include <csignal>
+#include <optional>
 #include <vector>
 
 #include "examples/support/private_daemon.h"
@@ -9,8 +10,6 @@
 
 namespace stfd::test {
 namespace {
-
-constexpr Transport kTransports[] = {Transport::kAuto, Transport::kGrpc};
 
 // One that nothing orders with the default stream.
 class SideStream {
@@ -88,6 +87,30 @@ TEST_F(Gpu, ARefusedLaunchReleasesItsStreamButNotBeforeEarlierLaunches) {
 
     add.launch({}, {.stream = stream.get()}).wait();
     EXPECT_TRUE(Drains(stream.get()));
+    EXPECT_EQ(x.to_vector(), Ints(2, 2));
+  }
+}
+
+TEST_F(Gpu, AStreamWaitsWithItsLaunchForAFenceAndIsReleasedIfThatBreaks) {
+  const SideStream stream;
+  for (const Transport transport : kTransports) {
+    std::optional<Client> producer = daemon().Connect();
+    const Fence source = producer->create_fence();
+    Client session = daemon().Connect({.transport = transport});
+    const Fence fence = session.open_fence(source.token());
+    const auto x = session.zeros<int32_t>({2});
+    const Prepared add = session.prepare(AddGraph(), {{"x", x}});
+    add.launch({}, {.stream = stream.get()}).wait();
+
+    Future met = add.launch({}, {.stream = stream.get(), .waits = {fence.at(1)}});
+    Future starved = add.launch({}, {.stream = stream.get(), .waits = {fence.at(2)}});
+    producer->signal(source.at(1));
+    met.wait();
+    EXPECT_FALSE(starved.wait_for(kGlance));
+    EXPECT_EQ(cudaStreamQuery(stream.get()), cudaErrorNotReady);
+    producer.reset();
+    ASSERT_TRUE(Drains(stream.get()));
+    EXPECT_TRUE(Refused({ErrorCode::kFenceBroken}, [&] { starved.wait(); }));
     EXPECT_EQ(x.to_vector(), Ints(2, 2));
   }
 }

@@ -7,6 +7,14 @@ stfd_binary(
     deps = ["//client/cpp:stfd"],
 )
 
+stfd_binary(
+    name = "nvtx_logger.so",
+    testonly = True,
+    srcs = ["nvtx_logger.cc"],
+    linkshared = True,
+    deps = ["@env//:nvtx"],
+)
+
 stfd_test(
     name = "integration_test",
     srcs = [
@@ -14,6 +22,7 @@ stfd_test(
         "daemon_test.cc",
         "fixture.cc",
         "fixture.h",
+        "model_test.cc",
         "mutation_test.cc",
         "protocol_test.cc",
         "raw_session.cc",
@@ -21,7 +30,10 @@ stfd_test(
         "ring_test.cc",
         "stfctl_test.cc",
     ],
-    data = [":worker"],
+    data = [
+        ":nvtx_logger.so",
+        ":worker",
+    ],
     deps = [
         "//examples/support:private_daemon",
         "//posix",

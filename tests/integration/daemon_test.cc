@@ -1,4 +1,5 @@
 // The daemon as its operator sees it: flags, the socket, engines and users.
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -50,7 +51,9 @@ TEST(Daemon, NamesABadFlagAndExits) {
                                                           {"--socket-mode", "888"},
                                                           {"--poll-time", "-1s"},
                                                           {"--engine-idle-time", "3 weeks"},
-                                                          {"--allow-host-code", "alice"}};
+                                                          {"--allow-host-code", "alice"},
+
+                                                          {"--device-quota", "plenty"}};
   for (const std::vector<std::string>& flags : mistakes) {
     const auto daemon = StartOn(running.socket(), flags);
     EXPECT_THAT(daemon->ReadAll(), HasSubstr(flags.front()));
@@ -98,6 +101,65 @@ TEST(Daemon, StopsAnIdleEngineUnlessAnEntryIsPinned) {
   EXPECT_FALSE(HasEnded(pinned));
 }
 
+TEST(Daemon, KeepsAnIdleEngineThatKeepsABuffer) {
+  const HostDaemon keeping({"--engine-idle-time", "50ms"});
+  const HostDaemon plain({"--engine-idle-time", "50ms"});
+  const auto share_and_leave = [](const HostDaemon& daemon, bool keep) {
+    RawSession session(daemon.endpoint());
+    return session
+        .Call(Substitute("share_buffer { buffer: $0 keep: $1 }", NewBuffer(session), keep))
+        .shared()
+        .token();
+  };
+  const std::string token = share_and_leave(keeping, true);
+  for (int i = 0; i < 2; ++i) {
+    share_and_leave(plain, false);
+    ASSERT_TRUE(Eventually([&] { return plain.endpoint().Status().engines().empty(); }));
+  }
+  EXPECT_THAT(
+      RawSession(keeping.endpoint()).Call(Substitute("drop_buffer { key { token: '$0' } }", token)),
+      IsDone());
+  EXPECT_TRUE(Eventually([&] { return keeping.endpoint().Status().engines().empty(); }));
+}
+
+TEST(Daemon, TellsAProfilerTheNamesOfGraphsAndTasks) {
+  const std::string log = testing::TempDir() + Substitute("nvtx-$0.log", getpid());
+  support::PrivateDaemon daemon(
+      {"--backend", "host"},
+      {.environment = {"NVTX_LOG=" + log,
+                       "NVTX_INJECTION64_PATH=" +
+                           support::BuiltFile("tests/integration/nvtx_logger.so").string()}});
+  {
+    RawSession session({daemon.socket()});
+    const uint64_t buffer = NewBuffer(session);
+    // The last finds the executable of the one before, and must not take its name.
+    for (const auto& [name, policy] :
+         {std::pair{"direct", "NEVER"}, {"built", "ALWAYS"}, {"reused", "ALWAYS"}}) {
+      const std::string labels =
+          Substitute(" labels { graph: '$0 graph' tasks { key: 0 value: '$0 task' } }", name);
+      EXPECT_THAT(session.Run(SubmitCommand(FillGraph(buffer) + labels,
+                                            Substitute("cache_policy: CACHE_POLICY_$0", policy))),
+                  IsDone());
+    }
+    NewBuffer(session);  // By its answer the last launch is over in the engine too.
+  }
+  ASSERT_EQ(daemon.Stop(), 0);
+
+  std::vector<std::string> events;
+  std::ifstream file(log);
+  for (std::string line; std::getline(file, line);) events.push_back(line);
+  std::filesystem::remove(log);
+  for (const char* event : {"start .*direct graph", "start .*built graph", "start .*reused graph",
+                            "push .*direct task", "push .*built task"}) {
+    EXPECT_THAT(events, testing::Contains(testing::ContainsRegex(Substitute("^stfd $0", event))));
+  }
+  const auto count = [&](const char* kind) {
+    return std::ranges::count_if(events, [&](const auto& line) { return line.starts_with(kind); });
+  };
+  EXPECT_EQ(count("stfd start"), count("stfd end"));
+  EXPECT_EQ(count("stfd push"), count("stfd pop"));
+}
+
 class TwoUsersTest : public testing::Test {
  protected:
   static constexpr uid_t kGuest = 54321;
@@ -138,6 +200,24 @@ TEST_F(TwoUsersTest, HostCodeNeedsTheOperatorsLeave) {
   RawSession guest(guest_);
   EXPECT_THAT(guest.Run(SubmitCommand(StepGraph(NewBuffer(guest)))),
               IsRefused(v1::ERROR_CODE_PERMISSION_DENIED));
+}
+
+TEST_F(TwoUsersTest, SharedBuffersAndFencesStayWithinOneUser) {
+  RawSession owner(daemon_.endpoint());
+  RawSession guest(guest_);
+  const std::string create =
+      "create_buffer { size_bytes: 1 home: HOME_DEVICE accessibility: ACCESSIBILITY_DEVICE "
+      "name: 'weights' }";
+  const uint64_t buffer = owner.Call(create).buffer().id();
+  const std::string token =
+      owner.Call(Substitute("share_buffer { buffer: $0 }", buffer)).shared().token();
+  for (const std::string& request :
+       {Substitute("open_buffer { key { token: '$0' } }", token),
+        std::string("drop_buffer { key { name: 'weights' } }"),
+        Substitute("open_fence { token: '$0' }", owner.Call("create_fence {}").fence().token())}) {
+    EXPECT_THAT(guest.Call(request), IsRefused(v1::ERROR_CODE_NOT_FOUND)) << request;
+  }
+  EXPECT_TRUE(guest.Call(create).buffer().created());
 }
 
 TEST_F(TwoUsersTest, ATokenIsUselessToAnotherUser) {

@@ -45,6 +45,58 @@ constexpr const char* kLaunch = R"(
       outputs { buffer: $0 offset_bytes: 128 size_bytes: 1 }
     } })";
 
+// Its bounds on rounds are small, and ShortenLoops keeps them so: a long loop is no mistake.
+constexpr const char* kLaunchOfTheWholeModel = R"(
+    command { launch {
+      submit {
+        graph {
+          slots { size {} }
+          slots { data { type: DATA_TYPE_INT32 shape { slot: 0 } } }
+          slots { data { type: DATA_TYPE_INT32 } }
+          slots { scalar { type: DATA_TYPE_INT32 } }
+          slots { token {} }
+          slots { temporary { type: DATA_TYPE_INT32 shape { slot: 0 } } }
+          slots { temporary { type: DATA_TYPE_INT32 } }
+          subgraphs {
+            slots { size {} }
+            slots { data { type: DATA_TYPE_INT32 shape { slot: 0 } } }
+            slots { scalar { type: DATA_TYPE_INT32 } }
+            slots { temporary { type: DATA_TYPE_INT32 shape { slot: 0 } } }
+            operations { fill {} places { host {} } }
+            operations { copy {} }
+            tasks { arguments: [3, 2] }
+            tasks { operation: 1 arguments: [3, 1] }
+          }
+          operations { call { slots: [1, 2] } }
+          operations { repeat { count { constant: 2 } } }
+          operations { while_loop { max_rounds { constant: 3 } } }
+          operations { parameters { name: 'x' mode: ACCESS_MODE_READ }
+                       parameters { name: 's' mode: ACCESS_MODE_REDUCE reduction: REDUCTION_SUM
+                                    accumulate: true }
+                       map { source: 's = x;' }
+                       places [{ device: '$2' }, { host {} }] partition: PARTITION_CYCLIC }
+          operations { fill {} }
+          operations { copy {} places { device: '$2' } }
+          operations { copy {} }
+          tasks { operation: 0 arguments: [5, 3] }
+          tasks { operation: 4 arguments: [6, 3] tokens { slot: 4 mode: ACCESS_MODE_WRITE } }
+          tasks { operation: 2 arguments: 6 body: 3 }
+          tasks { operation: 1 body: 1 tokens { slot: 4 mode: ACCESS_MODE_READ } }
+          tasks { operation: 5 arguments: [5, 1] }
+          tasks { operation: 3 arguments: [1, 6] }
+          tasks { operation: 6 arguments: [6, 2] }
+          device_quota_bytes: 65536
+        }
+        bindings { index: 1 view { buffer: $1 offset_bytes: 64 type: DATA_TYPE_INT32
+                                   shape: 5 strides: -2 } }
+        bindings { index: 2 view { buffer: $0 type: DATA_TYPE_INT32 } }
+        labels { sections [{ tasks: 3 }, { first_task: 1 tasks: 1 }] }
+      }
+      bindings { index: 3 view { buffer: $0 offset_bytes: 4 type: DATA_TYPE_INT32 } }
+      inputs { buffer: $0 offset_bytes: 4 data: '\2\0\0\0' }
+      outputs { buffer: $0 size_bytes: 1 }
+    } })";
+
 struct Place {
   Message* message;
   const Field* field;
@@ -56,7 +108,7 @@ void FindPlaces(Message& message, std::vector<Place>& places) {
   for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
     const Field* field = message.GetDescriptor()->field(i);
     const bool nested = field->cpp_type() == Field::CPPTYPE_MESSAGE;
-    if (field->cpp_type() == Field::CPPTYPE_STRING) continue;
+    if (field->cpp_type() == Field::CPPTYPE_STRING || field->is_map()) continue;
     if (!field->is_repeated() && nested && !fields.HasField(message, field)) continue;
     for (int at = 0; at < (field->is_repeated() ? fields.FieldSize(message, field) : 1); ++at) {
       places.push_back({&message, field, at});
@@ -96,34 +148,67 @@ void Mutate(Message& root, std::mt19937& random) {
       return fields.SetUInt64(message, field, value);
     case Field::CPPTYPE_ENUM:
       return fields.SetEnumValue(message, field, static_cast<int>(narrow));
+    case Field::CPPTYPE_BOOL:
+      return fields.SetBool(message, field, !fields.GetBool(*message, field));
     default:
       return fields.ClearField(message, field);
   }
 }
 
-using MutationTest = SessionTest;
+void ShortenLoops(v1::SessionRequest& request) {
+  v1::GraphDef& graph =
+      *request.mutable_command()->mutable_launch()->mutable_submit()->mutable_graph();
+  for (v1::Operation& operation : *graph.mutable_operations()) {
+    if (operation.repeat().count().constant() > 8)
+      operation.mutable_repeat()->mutable_count()->set_constant(8);
+    if (operation.while_loop().max_rounds().constant() > 8)
+      operation.mutable_while_loop()->mutable_max_rounds()->set_constant(8);
+  }
+}
 
-TEST_F(MutationTest, NoMalformedLaunchKillsTheEngine) {
-  const v1::SessionRequest good = ParseRequest(Substitute(kLaunch, NewBuffer(session_, 256)));
-  const auto run = [&](v1::SessionRequest request) {
+class MutationTest : public SessionTest {
+ protected:
+  // `output` is what `launch` itself gives, afterwards too.
+  void RunMutantsOf(const std::string& launch, const std::string& output) {
+    const v1::SessionRequest good = ParseRequest(launch);
+    ASSERT_EQ(Run(good).error().message(), "");
+    std::mt19937 random(1);
+    std::map<v1::ErrorCode, int> outcomes;
+    for (int round = 0; round < 2000; ++round) {
+      v1::SessionRequest request = good;
+      for (int i = 0; i <= round % 2; ++i)
+        Mutate(*request.mutable_command()->mutable_launch(), random);
+      if (request.command().launch().has_submit()) ShortenLoops(request);
+      SCOPED_TRACE(round);
+      v1::SessionResponse response;
+      ASSERT_NO_THROW(response = Run(request)) << request.DebugString();
+      ASSERT_NE(response.error().code(), v1::ERROR_CODE_INTERNAL) << response.error().message();
+      ASSERT_NE(response.error().code(), v1::ERROR_CODE_ENGINE_LOST) << request.DebugString();
+      ++outcomes[response.error().code()];
+    }
+    EXPECT_GT(outcomes[v1::ERROR_CODE_UNSPECIFIED], 100);
+    EXPECT_GT(outcomes[v1::ERROR_CODE_INVALID_ARGUMENT], 100);
+    EXPECT_THAT(Run(good).done().data(), testing::ElementsAre(output));
+  }
+
+ private:
+  v1::SessionResponse Run(v1::SessionRequest request) {
     request.mutable_command()->set_sequence(session_.NextSequence());
     return session_.Call(request);
-  };
-  std::mt19937 random(1);
-  std::map<v1::ErrorCode, int> outcomes;
-  for (int round = 0; round < 2000; ++round) {
-    v1::SessionRequest request = good;
-    for (int i = 0; i <= round % 2; ++i)
-      Mutate(*request.mutable_command()->mutable_launch(), random);
-    SCOPED_TRACE(round);
-    v1::SessionResponse response;
-    ASSERT_NO_THROW(response = run(request)) << request.DebugString();
-    ASSERT_NE(response.error().code(), v1::ERROR_CODE_INTERNAL) << response.error().message();
-    ++outcomes[response.error().code()];
   }
-  EXPECT_GT(outcomes[v1::ERROR_CODE_UNSPECIFIED], 100);
-  EXPECT_GT(outcomes[v1::ERROR_CODE_INVALID_ARGUMENT], 100);
-  EXPECT_THAT(run(good).done().data(), testing::ElementsAre("\x08"));
+};
+
+TEST_F(MutationTest, NoMalformedLaunchKillsTheEngine) {
+  RunMutantsOf(Substitute(kLaunch, NewBuffer(session_, 256)), "\x08");
+}
+
+TEST_F(MutationTest, NoMalformedLoopCallPlaceOrReductionKillsTheEngine) {
+  const v1::SessionResponse on_host = session_.Call(
+      "create_buffer { size_bytes: 256 home: HOME_HOST accessibility: ACCESSIBILITY_HOST }");
+  // Three rounds each add five twos to a two.
+  RunMutantsOf(Substitute(kLaunchOfTheWholeModel, NewBuffer(session_, 256), on_host.buffer().id(),
+                          session_.welcome().devices(0).uuid()),
+               "\x20");
 }
 
 }  // namespace

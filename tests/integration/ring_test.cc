@@ -174,6 +174,23 @@ TEST_F(RingTest, ARefusalReleasesItsStreamInTurn) {
             ERROR_CODE_INVALID_ARGUMENT);
 }
 
+TEST_F(RingTest, ABrokenFenceFailsTheLaunchAndReleasesItsStream) {
+  std::optional<RawSession> producer(endpoint_);
+  const std::string token = producer->Call("create_fence {}").fence().token();
+  const uint64_t fence =
+      session_.Call(Substitute("open_fence { token: '$0' }", token)).fence().id();
+  const uint64_t launch = session_.Post(
+      Substitute("launch { prepared: $0 stream { value: 1 } } waits { fence: $1 value: 1 }",
+                 counter_.graph, fence));
+  words_.ready = 1;
+  RunSomethingUnrelated();
+  EXPECT_EQ(words_.done, 0U);
+  producer.reset();
+  EXPECT_THAT(session_.Await(launch), IsRefused(ERROR_CODE_FENCE_BROKEN));
+  EXPECT_TRUE(Eventually([&] { return words_.done == 1; }));
+  EXPECT_EQ(ValueOf(counter_), 0);
+}
+
 TEST_F(RingTest, StreamValuesWrapAround) {
   words_.ready = words_.done = ~0U - 1;
   for (const uint32_t value : {~0U, 0U, 1U}) {

@@ -1,7 +1,6 @@
 #include "tests/support/checks.h"
 
 #include <stdexcept>
-#include <string_view>
 #include <thread>
 
 namespace stfd::test {
@@ -21,7 +20,7 @@ testing::AssertionResult Refused(const Refusal& expected, const std::function<vo
   } catch (const Error& error) {
     if (error.code() == expected.code &&
         (!expected.task || error.details().task == expected.task) &&
-        std::string_view(error.what()).find(expected.text) != std::string_view::npos) {
+        Contains(error.what(), expected.text)) {
       return testing::AssertionSuccess();
     }
     got = Describe(error.code(), error.details().task, error.what());
@@ -38,6 +37,17 @@ Error ErrorOf(const std::function<void()>& action) {
     return error;
   }
   throw std::logic_error("it was not refused");
+}
+
+testing::AssertionResult OneOver(uint64_t limit, const std::function<void()>& action) {
+  const Error error = ErrorOf(action);
+  const Error::Limit figures = error.details().limit.value_or(Error::Limit());
+  if (error.code() == ErrorCode::kLimitExceeded && figures.size == limit + 1 &&
+      figures.limit == limit) {
+    return testing::AssertionSuccess();
+  }
+  return testing::AssertionFailure() << Describe(error.code(), error.details().task, error.what())
+                                     << ": " << figures.size << " of " << figures.limit;
 }
 
 bool Eventually(const std::function<bool()>& condition) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "gtest/gtest.h"
 #include "stfd/error.h"
@@ -27,6 +28,13 @@ testing::AssertionResult Refused(const Refusal& expected, const std::function<vo
 
 // What `action` throws. Throws std::logic_error if it succeeds.
 Error ErrorOf(const std::function<void()>& action);
+
+inline bool Contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+// Whether `action` is refused for being one over `limit`, and says so.
+testing::AssertionResult OneOver(uint64_t limit, const std::function<void()>& action);
 
 // Whether `condition` comes true within kPatience.
 bool Eventually(const std::function<bool()>& condition);

@@ -6,11 +6,15 @@
 
 namespace stfd::test {
 
-void DaemonTest::SetUp() {
+void RestartWatchdog() {
   // Bundled tests run without Bazel's timeout, and a lost answer would block them for ever.
   constexpr unsigned kSecondsPerTest = 90;
   alarm(kSecondsPerTest);
-  daemon_ = TestDaemon::Shared(backend());
+}
+
+void DaemonTest::SetUp() {
+  RestartWatchdog();
+  daemon_ = TestDaemon::Shared(backend(), flags());
   if (daemon_ == nullptr && backend() == "cuda" && std::getenv("STFD_REQUIRE_GPU") == nullptr) {
     GTEST_SKIP() << "no GPU";
   }

@@ -22,16 +22,16 @@ constexpr char kSource[] = R"(
 
 }  // namespace
 
-void Rendezvous::Add(Client& client, Graph& graph, int seat, int awaited,
-                     const std::optional<Use>& held) {
+TaskRef Rendezvous::Add(Client& client, Graph& graph, int seat, int awaited,
+                        const std::optional<Use>& held) {
   const auto [entry, is_new] = lent_.try_emplace(client.id());
   Array<int32_t>& words = entry->second;
   if (is_new) words = memory_.Lend(client, 0, std::ssize(memory_.words()));
   const int first = seat * kSeatWords;
-  graph.parallel_for({1}, kSource,
-                     {{"seat", rw(words.slice(first, first + 2))},
-                      {"distance", (awaited - seat) * kSeatWords},
-                      {"held", held.value_or(rw(words.slice(0, 0)))}});
+  return graph.parallel_for({1}, kSource,
+                            {{"seat", rw(words.slice(first, first + 2))},
+                             {"distance", (awaited - seat) * kSeatWords},
+                             {"held", held.value_or(rw(words.slice(0, 0)))}});
 }
 
 void Rendezvous::Open() { std::atomic_ref(Word(kTest, 0)) = 1; }

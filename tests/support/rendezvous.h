@@ -21,8 +21,8 @@ class Rendezvous {
   static constexpr int kTest = kSeats - 1;  // The test's own seat.
 
   // `held` is an int32 vector that the task claims to use, to make other work depend on it.
-  void Add(Client& client, Graph& graph, int seat, int awaited,
-           const std::optional<Use>& held = std::nullopt);
+  TaskRef Add(Client& client, Graph& graph, int seat, int awaited,
+              const std::optional<Use>& held = std::nullopt);
 
   // Raises the flag of kTest.
   void Open();

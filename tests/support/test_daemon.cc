@@ -13,9 +13,9 @@ namespace stfd::test {
 namespace {
 
 struct SharedDaemons : testing::Environment {
-  void TearDown() override { by_backend.clear(); }
+  void TearDown() override { by_flags.clear(); }
 
-  std::map<std::string, std::unique_ptr<TestDaemon>> by_backend;
+  std::map<std::vector<std::string>, std::unique_ptr<TestDaemon>> by_flags;
 };
 
 auto* const shared =
@@ -44,16 +44,22 @@ TestDaemon::~TestDaemon() {
   EXPECT_EQ(daemon_.Stop(), 0) << "the daemon's exit status";
 }
 
-TestDaemon* TestDaemon::Shared(const std::string& backend) {
-  const auto [entry, is_new] = shared->by_backend.try_emplace(backend);
+TestDaemon* TestDaemon::Shared(const std::string& backend, const std::vector<std::string>& flags) {
+  const auto [entry, is_new] = shared->by_flags.try_emplace(WithBackend(backend, flags));
   if (is_new) {
     try {
-      entry->second = std::make_unique<TestDaemon>(backend);
+      entry->second = std::make_unique<TestDaemon>(backend, flags);
     } catch (const std::runtime_error& error) {
       std::cerr << backend << ": " << error.what();
     }
   }
   return entry->second.get();
+}
+
+EngineFigures TestDaemon::engine() const {
+  const v1::EngineStatus status = get_status(socket()).engines().at(0);
+  return {status.clients(),     status.device_bytes(),   status.host_bytes(),
+          status.arena_bytes(), status.shared_buffers(), status.kept_buffers()};
 }
 
 Client TestDaemon::Connect(ClientOptions options) const {

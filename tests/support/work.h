@@ -1,6 +1,7 @@
 // Small pieces of work. Tests share them, because each new source text has to be compiled.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <numeric>
@@ -13,6 +14,9 @@ namespace stfd::test {
 
 using Ints = std::vector<int32_t>;
 
+inline constexpr uint64_t kMiB = 1 << 20;
+inline constexpr int64_t kWordsPerMiB = kMiB / sizeof(int32_t);
+
 template <typename T = int32_t>
 std::vector<T> Iota(size_t count, std::type_identity_t<T> first = 0) {
   std::vector<T> values(count);
@@ -22,6 +26,33 @@ std::vector<T> Iota(size_t count, std::type_identity_t<T> first = 0) {
 
 inline TaskRef AddTo(Graph& graph, const Operand& x, const Argument& amount) {
   return graph.map("x += a;", {{"x", rw(x)}, {"a", amount}});
+}
+
+inline TaskRef AddEach(Graph& graph, const Operand& from, const Operand& to) {
+  return graph.map("y += x;", {{"x", read(from)}, {"y", rw(to)}});
+}
+
+// `total` is from reduce().
+inline TaskRef Reduce(Graph& graph, const Operand& x, const Use& total) {
+  return graph.map("s = x;", {{"x", read(x)}, {"s", total}});
+}
+
+// In host memory that devices cannot address.
+inline Array<int32_t> HostOnly(Client& client, const Ints& values) {
+  Array<int32_t> array = client.host_array<int32_t>({std::ssize(values)}, Accessibility::kHost);
+  array.write(values);
+  return array;
+}
+
+// Of rank 0, on the first device.
+template <Element T = int32_t>
+Array<T> Single(Client& client, std::type_identity_t<T> value) {
+  return client.array(std::array{value}, Extents{});
+}
+
+template <Element T>
+T ValueOf(const Array<T>& single) {
+  return single.to_vector().at(0);
 }
 
 // Adds the slot "a", which is 1 by default, to the int32 vector in the slot "x".
