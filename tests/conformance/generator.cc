@@ -153,6 +153,7 @@ void Generator::Append(Task task, Scope& scope, std::vector<Task>& tasks) {
       task.places.push_back(OneIn(5) ? kHost : Between(0, recipe_.devices - 1));
     task.cyclic = splits && OneIn(2);
   }
+  task.slow = task.operation != kCopy && task.operation != kFill && OneIn(3);
   if (OneIn(5)) task.token = {Between(0, kTokens - 1), OneIn(2)};
   scope.unwritten.erase(task.out);
   scope.unwritten.erase(task.total);

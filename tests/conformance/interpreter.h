@@ -74,6 +74,7 @@ struct Task {
   std::vector<int> places;
   bool cyclic = false;
   bool checked = false;
+  bool slow = false;  // It dawdles, so that a node which fails to wait for it gets ahead.
   std::optional<Token> token;
   std::vector<int> locals;  // Temporaries that belong to a call.
 

@@ -211,6 +211,13 @@ TEST_P(Conformance, AResultIsStoredAfterItsTaskSoItMayLieInAnArgument) {
   Ints expected(5000);
   expected[1] = 9999;
   EXPECT_TRUE(x.to_vector() == expected);
+
+  const auto total = Single(client(), 5);
+  Graph twice;  // In the order of the arguments.
+  twice.map("s = x; t = 1;",
+            {{"x", read(x)}, {"s", reduce(total, kSum)}, {"t", reduce(total, kSum).accumulate()}});
+  Submit(twice);
+  EXPECT_EQ(ValueOf(total), 14'999);
 }
 
 TEST_P(Conformance, EachPointOfABoxContributesWhatItLeavesInTheVariable) {

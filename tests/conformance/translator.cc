@@ -116,27 +116,33 @@ class Translator {
   TaskRef AddWork(const model::Task& task) {
     if (task.operation == Operation::kCopy) return graph_.copy(ArrayOf(task.x), ArrayOf(task.out));
     if (task.operation == Operation::kFill) return graph_.fill(ArrayOf(task.out), ValueOf(task.a));
-    const NamedArgument x = {"x", read(ArrayOf(task.x))};
-    const NamedArgument a = {"a", ValueOf(task.a)};
-    if (task.operation == Operation::kFold) return graph_.map("s = x | a;", {x, TotalOf(task), a});
+    std::vector<NamedArgument> arguments = {
+        {"x", read(ArrayOf(task.x))}, {"a", ValueOf(task.a)}, {"delay", task.slow ? 10'000 : 0}};
+    if (task.y != model::kNone) arguments.push_back({"y", read(ArrayOf(task.y))});
+    if (task.total != model::kNone) arguments.push_back(TotalOf(task));
+    const std::string dawdle = "for (volatile int n = 0; n < delay;) n = n + 1;";
+    if (task.operation == Operation::kFold) return graph_.map(dawdle + "s = x | a;", arguments);
+
     const Data out = ArrayOf(task.out);
+    const bool reads_out =
+        task.operation == Operation::kUpdate || task.operation == Operation::kShift;
+    arguments.insert(arguments.begin() + (reads_out ? 0 : 1),
+                     {"out", reads_out ? rw(out) : write(out)});
     switch (task.operation) {
       case Operation::kUpdate:
-        return graph_.map("out = 31 * out + x + a;", {{"out", rw(out)}, x, a});
+        return graph_.map(dawdle + "out = 31 * out + x + a;", arguments);
       case Operation::kCombine:
-        return graph_.map("out = 7 * (x ^ a) + y;",
-                          {x, {"out", write(out)}, {"y", read(ArrayOf(task.y))}, a});
+        return graph_.map(dawdle + "out = 7 * (x ^ a) + y;", arguments);
       case Operation::kShift:
         return graph_.parallel_for({Range(1, out.extent(0)), out.extent(1)},
-                                   "out(i, j) += 3 * x(i - 1, x.extent(1) - 1 - j) + a;",
-                                   {a, x, {"out", rw(out)}});
+                                   dawdle + "out(i, j) += 3 * x(i - 1, x.extent(1) - 1 - j) + a;",
+                                   arguments);
       case Operation::kMirror:
         return graph_.parallel_for(
             {out.extent(0), out.extent(1)},
-            "out(i, j) = x(out.extent(0) - 1 - i, j) + a; s = out(i, j) ^ i;",
-            {TotalOf(task), a, x, {"out", write(out)}});
+            dawdle + "out(i, j) = x(out.extent(0) - 1 - i, j) + a; s = out(i, j) ^ i;", arguments);
       default:
-        return graph_.map("out = (x + a) % 5;", {{"out", write(out)}, x, a});
+        return graph_.map(dawdle + "out = (x + a) % 5;", arguments);
     }
   }
 
