@@ -138,6 +138,7 @@ TEST_P(BackendTest, StridedCopiesMatchAnElementwiseOne) {
   // Axes in any order, some backwards. Returns the offset of the first element.
   const auto scatter = [&](const StridedCopyNode& node, Extents& strides) {
     std::vector<size_t> axes;
+    axes.reserve(node.rank);
     for (size_t axis = 0; axis < node.rank; ++axis) axes.push_back(axis);
     std::ranges::shuffle(axes, random);
     int64_t stride = 1 + random() % 2;
@@ -345,18 +346,18 @@ TEST_P(BackendTest, LoopsNestToTheLimitAndMayBeEmpty) {
       });
 }
 
-TEST_P(BackendTest, CancellingEndsALoopAndKeepsInnerOnesFromStarting) {
+TEST_P(BackendTest, CancellingEndsALoopAndLeavesLaterOnesOneRound) {
   Sketch s;
   s.Add(Loop(0, 0, 3, kEndless));
-  const uint16_t inner = s.Add(Loop(0, 1, 1, 3));
+  const uint16_t cancel = s.Add(FillNode{m->At(kHost, kCancel), 1, 1, 4});
+  s.Add(Loop(0, 1, 1, kEndless), {cancel});
   s.Add(m->Step(0, 0, 1, 1));
-  s.Add(FillNode{m->At(kHost, kCancel), 1, 1, 4}, {inner});
   const std::unique_ptr<Executable> executable = Instantiate(s);
   ASSERT_OK(m->queue().Launch(*executable));
   ASSERT_OK(m->queue().Wait());
-  EXPECT_THAT(Tally(0), ElementsAre(256, 0));
-  EXPECT_THAT(Tally(1), ElementsAre(3, 0));
-  EXPECT_EQ(Word(0, 0), 3);
+  EXPECT_THAT(Tally(0), ElementsAre(1, 0));
+  EXPECT_THAT(Tally(1), ElementsAre(1, 0));
+  EXPECT_EQ(Word(0, 0), 1);
 }
 
 TEST_P(BackendTest, TimeRunsANodeAfterEarlierWork) {

@@ -25,6 +25,8 @@ uint64_t CountBranches(const Topology& topology) {
   return count;
 }
 
+bool IsGenerated(const Step& step) { return IsKernel(step.form) && step.form != Form::kUserKernel; }
+
 }  // namespace
 
 // Fitted to measurements; docs/cache.md compares them. A branch costs as much as twelve nodes.
@@ -46,7 +48,12 @@ uint64_t EstimateFootprint(const Plan& plan) {
     if (IsKernel(step.form) && step.place == kHost) bytes += kPerNode;
     // Two kernels control a loop. Its body is a branch of its own, even with no other node.
     if (step.form == Form::kLoop) {
-      bytes += 2 * kPerNode + (plan.loops[step.detail].body_nodes == 0 ? kPerBranch : 0);
+      const std::span body(&step + 1, plan.loops[step.detail].body_nodes);
+      bytes += 2 * kPerNode + (body.empty() ? kPerBranch : 0);
+      if (!body.empty() && body.size() <= kMaxUnrolledNodes &&
+          std::ranges::all_of(body, IsGenerated)) {
+        bytes += (kUnrolledRounds - 1) * (body.size() + 1) * kPerNode;
+      }
     }
   }
   for (const Plan::Segment& part : plan.segments) {

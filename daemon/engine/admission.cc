@@ -233,7 +233,9 @@ Async<absl::Status> Admission::AskForDrawing(Command& command, v1::Drawing drawi
   if (!command.inputs.empty() || !command.outputs.empty()) {
     co_return Invalid("a launch that is only drawn has no inputs or outputs");
   }
-  co_await loop_.OnWorker([&] { command.dot = Draw(*command.graph, {}); });
+  absl::StatusOr<std::string> dot;
+  co_await loop_.OnWorker([&] { dot = Draw(*command.graph, {}); });
+  CO_ASSIGN_OR_RETURN(command.dot, std::move(dot));
   command.scalars.clear();
   command.graph.reset();
   command.own_footprint.reset();

@@ -9,19 +9,35 @@ namespace stfd {
 Async<absl::StatusOr<ArenaLease>> ArenaPool::Lease(const Plan& plan, bool for_one_launch) {
   while (true) {
     const uint64_t returns_before = returns_;
+    // From now, so that another which finds no room meanwhile waits to see how this one fares.
+    if (for_one_launch) ++coming_back_;
     ArenaLease lease{.for_one_launch = for_one_launch};
     const absl::Status allocated = co_await Allocate(plan, lease);
-    if (allocated.ok()) {
-      if (for_one_launch) ++coming_back_;
-      co_return lease;
-    }
+    if (allocated.ok()) co_return lease;
+
     // Holding a part while waiting for the rest could block those that are waited for.
+    const bool held_some = !lease.buffers.empty();
     (co_await Free(std::move(lease.buffers))).IgnoreError();
-    if (!for_one_launch || KindOf(allocated) != ErrorKind::kOutOfMemory) co_return allocated;
-    if (returns_ != returns_before) continue;
-    if (coming_back_ == 0) co_return allocated;
+    if (!for_one_launch) co_return allocated;
+    --coming_back_;
+    const bool changed = returns_ != returns_before;
+    if (held_some) ++returns_;
+    if (KindOf(allocated) != ErrorKind::kOutOfMemory || (!changed && coming_back_ == 0)) {
+      WakeOne();
+      co_return allocated;
+    }
+    if (changed) continue;
     co_await Suspend([this](std::coroutine_handle<> self) { waiters_.push_back(self); });
   }
+}
+
+// Each that wakes either gets its arenas and later gives them back, or fails, or waits for one that
+// will do so. So the next is always woken in turn.
+void ArenaPool::WakeOne() {
+  if (waiters_.empty()) return;
+  const std::coroutine_handle<> waiter = waiters_.front();
+  waiters_.pop_front();
+  waiter.resume();
 }
 
 Async<absl::Status> ArenaPool::Allocate(const Plan& plan, ArenaLease& lease) {
@@ -58,8 +74,7 @@ Detached ArenaPool::GiveBack(ArenaLease lease) {
   if (!lease.for_one_launch) co_return;
   --coming_back_;
   ++returns_;
-  const std::vector<std::coroutine_handle<>> waiters = std::exchange(waiters_, {});
-  for (const std::coroutine_handle<> waiter : waiters) waiter.resume();
+  WakeOne();
 }
 
 }  // namespace stfd

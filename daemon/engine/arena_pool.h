@@ -3,6 +3,7 @@
 
 #include <coroutine>
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <vector>
 
@@ -36,13 +37,14 @@ class ArenaPool {
  private:
   Async<absl::Status> Allocate(const Plan& plan, ArenaLease& lease);
   Async<absl::Status> Free(std::vector<Buffer> buffers);
+  void WakeOne();
 
   MemoryManager& memory_;
   ClientMemory slabs_;
   std::optional<Instant> last_freed_;  // Since the last trim.
   size_t coming_back_ = 0;
   uint64_t returns_ = 0;
-  std::vector<std::coroutine_handle<>> waiters_;
+  std::deque<std::coroutine_handle<>> waiters_;
 };
 
 }  // namespace stfd

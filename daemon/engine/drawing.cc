@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "daemon/base/errors.h"
 #include "daemon/base/text.h"
 #include "daemon/stf/copies.h"
 
@@ -30,6 +31,10 @@ std::string Label(const std::vector<std::string>& lines) {
     }
   }
   return text + "\"";
+}
+
+absl::Status CheckSize(size_t bytes) {
+  return CheckLimit("bytes in a drawing", bytes, limits::kDrawingBytes);
 }
 
 std::string BytesText(int64_t bytes) {
@@ -72,12 +77,15 @@ class Drawer {
     for (const auto& [name, slot] : program_.slot_by_name) slot_names_[slot] = name;
   }
 
-  std::string Draw() && {
+  absl::StatusOr<std::string> Draw() && {
     StrAppend(&dot_, "digraph stfd {\n  label=", Label({graph_.labels->graph()}),
               "; labelloc=t; fontname=Helvetica;\n"
               "  node [shape=box, style=\"filled,rounded\", fontname=Helvetica, fontsize=10];\n");
-    DrawNodes();
-    for (const Plan::Segment& segment : plan_.segments) DrawEdges(segment);
+    RETURN_IF_ERROR(DrawNodes());
+    for (const Plan::Segment& segment : plan_.segments) {
+      DrawEdges(segment);
+      RETURN_IF_ERROR(CheckSize(dot_.size()));
+    }
     DrawStages(0, plan_.stages.size(), "");
     return dot_ + "}\n";
   }
@@ -116,7 +124,9 @@ class Drawer {
                                             Reads(parameter.access) ? ", accumulate)" : ")")
                                    : ModeText(parameter.access);
       const uint32_t slot = program_.ArgumentsOf(task)[i];
-      const bool own_name = program_.OperationOf(index).HasSource() && !slot_names_.contains(slot);
+      const bool own_name =
+          (program_.OperationOf(index).HasSource() || program_.OperationOf(index).IsLoop()) &&
+          !slot_names_.contains(slot);
       uses.push_back(StrCat(own_name ? parameter.name : SlotName(slot), ": ", mode));
     }
     for (const TokenUse& use : program_.TokensOf(task))
@@ -183,14 +193,18 @@ class Drawer {
     return boxes;
   }
 
-  void DrawNodes() {
+  absl::Status DrawNodes() {
     std::vector<Item> items;
+    items.reserve(plan_.nodes.size());
+    size_t bytes = 0;
     for (uint32_t node = 0; node < plan_.nodes.size(); ++node) {
       items.push_back({plan_.nodes[node].task, StrCat("n", node, " ", Attributes(node))});
+      RETURN_IF_ERROR(CheckSize(bytes += items.back().statement.size()));
     }
     for (uint32_t index = 0; const Plan::Loop& loop : plan_.loops) {
       if (loop.driven)
         items.push_back({loop.task, StrCat("loop", index, " ", LoopHead(loop.task, true))});
+      if (loop.driven) RETURN_IF_ERROR(CheckSize(bytes += items.back().statement.size()));
       ++index;
     }
     std::ranges::stable_sort(items, {}, &Item::task);
@@ -215,8 +229,10 @@ class Drawer {
         ends.push_back(std::min(boxes[next].end, ends.empty() ? boxes[next].end : ends.back()));
       }
       line(item.statement + ";");
+      RETURN_IF_ERROR(CheckSize(dot_.size()));
     }
     close_up_to(~uint64_t{0});
+    return absl::OkStatus();
   }
 
   void Edge(std::string_view from, std::string_view to, std::string_view attributes = "") {
@@ -293,7 +309,7 @@ class Drawer {
 }  // namespace
 
 std::string NameOfStep(const BoundGraph& graph, const Step& step) {
-  const std::string task = NameOfTask(graph, step.task);
+  std::string task = NameOfTask(graph, step.task);
   if (step.inferred) return "transfer for " + task;
   if (step.form == Form::kCombineKernel) {
     return StrCat("combine ", graph.program().OperationOf(step.task).parameters[step.detail].name,
@@ -301,10 +317,11 @@ std::string NameOfStep(const BoundGraph& graph, const Step& step) {
   }
   if (!IsKernel(step.form) || step.detail == Step::kNone) return task;
   const std::optional<Rows>& rows = graph.plan().kernels[step.detail].rows;
-  return rows ? StrCat(task, ", from row ", rows->first) : task;
+  if (rows) StrAppend(&task, ", from row ", rows->first);
+  return task;
 }
 
-std::string Draw(const BoundGraph& graph, std::span<const Duration> times) {
+absl::StatusOr<std::string> Draw(const BoundGraph& graph, std::span<const Duration> times) {
   return Drawer(graph, times).Draw();
 }
 

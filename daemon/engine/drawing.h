@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "absl/status/statusor.h"
 #include "daemon/base/clock.h"
 #include "daemon/engine/graph_instance.h"
 
@@ -13,6 +14,6 @@ namespace stfd {
 std::string NameOfStep(const BoundGraph& graph, const Step& step);
 
 // In Graphviz's DOT language. `times` goes by node, or is empty.
-std::string Draw(const BoundGraph& graph, std::span<const Duration> times);
+absl::StatusOr<std::string> Draw(const BoundGraph& graph, std::span<const Duration> times);
 
 }  // namespace stfd

@@ -90,7 +90,8 @@ absl::Status PlanRunner::Drive(uint32_t loop, absl::FunctionRef<absl::Status()> 
   const int64_t max_rounds =
       setup_.graph.layout->frame.ValueOf(program, program.OperationOf(planned.task).sizes[0]);
   LoopTally& tally = setup_.status->TallyOf(loop);
-  for (int64_t round = 0; !setup_.status->Cancelled(); ++round) {
+  for (int64_t round = 0;; ++round) {
+    if (setup_.status->Cancelled()) return Fail(ErrorKind::kUnavailable, "the session has ended");
     if (planned.condition) {
       ASSIGN_OR_RETURN(const uint64_t holds, Read(*planned.condition));
       if (holds == 0) break;

@@ -207,7 +207,11 @@ void Scheduler::GraphEnded(Command& command) {
 
 Detached Scheduler::ReadOutputs(Command& command) {
   if (command.dot && command.graph) {
-    co_await loop_.OnWorker([&] { command.dot = Draw(*command.graph, command.times); });
+    absl::StatusOr<std::string> dot;
+    co_await loop_.OnWorker([&] { dot = Draw(*command.graph, command.times); });
+    command.status = dot.status();
+    if (!dot.ok()) co_return Finish(command);
+    command.dot = *std::move(dot);
   }
   if (AreQuick(command.outputs)) {
     command.status = Read(machine_, command.outputs);

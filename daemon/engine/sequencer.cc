@@ -4,6 +4,14 @@
 #include "daemon/ir/limits.h"
 
 namespace stfd {
+namespace {
+
+// Such a command is read even if it is refused already, for the fences that it was to raise.
+bool HasNumber(const Command& command) {
+  return command.status.ok() || KindOf(command.status) != ErrorKind::kBadSequence;
+}
+
+}  // namespace
 
 bool Sequencer::Poll(Client& client) {
   // Twice what a well-behaved client can have, over both transports.
@@ -33,7 +41,7 @@ Detached Sequencer::AdmitFromRing(Client& client, ring::LaunchRecord record) {
   if (record.has_stream != 0) stream = {record.stream_pair, record.stream_value};
   std::unique_ptr<Command> command = Open(client, record.sequence, stream);
   command->completion = record.completion;
-  if (command->status.ok()) command->status = co_await admission_.FromRing(*command, record);
+  if (HasNumber(*command)) command->status.Update(co_await admission_.FromRing(*command, record));
   Close(std::move(command));
 }
 
@@ -46,7 +54,8 @@ Detached Sequencer::AdmitForwarded(Client& client) {
     stream = {given.launch().stream().pair(), given.launch().stream().value()};
   std::unique_ptr<Command> command = Open(client, given.sequence(), stream);
   command->tag = request->original().tag();
-  if (command->status.ok()) command->status = co_await admission_.FromChannel(*command, *request);
+  if (HasNumber(*command))
+    command->status.Update(co_await admission_.FromChannel(*command, *request));
   Close(std::move(command));
 }
 

@@ -9,11 +9,11 @@
 
 namespace stfd {
 
-absl::StatusOr<SharedBuffer*> SharedBuffers::Register(Client& maker) {
+absl::StatusOr<SharedBuffer*> SharedBuffers::Register(ClientMemory& slabs) {
   RETURN_IF_ERROR(
       CheckLimit("shared buffers of one user", all_.size() + 1, limits::kSharedBuffers));
   auto shared = std::make_unique<SharedBuffer>();
-  shared->maker = &maker;
+  shared->slabs = &slabs;
   SharedBuffer* added = shared.get();
   all_.emplace(added, std::move(shared));
   return added;
@@ -40,7 +40,7 @@ absl::StatusOr<std::string> SharedBuffers::Share(Client& client, uint64_t id, bo
   }
   SharedBuffer* shared = buffer.shared;
   if (shared == nullptr) {
-    ASSIGN_OR_RETURN(shared, Register(client));
+    ASSIGN_OR_RETURN(shared, Register(client.memory));
     client.buffers.Replace(id, Adopt(*shared, buffer));
   }
   if (shared->token.empty()) by_token_[shared->token = NewToken("buffer")] = shared;
@@ -71,7 +71,7 @@ Async<absl::StatusOr<Buffer>> SharedBuffers::OpenOrCreate(Client& client,
   CO_ASSIGN_OR_RETURN(const Buffer wanted, memory_.Check(request));
   while (!client.closing) {
     const auto found = by_name_.find(request.name());
-    if (found == by_name_.end()) co_return co_await CreateNamed(client, request);
+    if (found == by_name_.end()) co_return co_await CreateNamed(request);
     SharedBuffer& shared = *found->second;
     if (shared.allocated) {
       const Buffer& buffer = shared.buffer;
@@ -97,11 +97,10 @@ Async<absl::StatusOr<Buffer>> SharedBuffers::OpenOrCreate(Client& client,
   co_return Fail(ErrorKind::kUnavailable, "the session has ended");
 }
 
-Async<absl::StatusOr<Buffer>> SharedBuffers::CreateNamed(Client& client,
-                                                         const v1::CreateBuffer& request) {
-  CO_ASSIGN_OR_RETURN(SharedBuffer * shared, Register(client));
+Async<absl::StatusOr<Buffer>> SharedBuffers::CreateNamed(const v1::CreateBuffer& request) {
+  CO_ASSIGN_OR_RETURN(SharedBuffer * shared, Register(named_));
   by_name_[shared->name = request.name()] = shared;
-  absl::StatusOr<Buffer> buffer = co_await memory_.Create(client.memory, request);
+  absl::StatusOr<Buffer> buffer = co_await memory_.Create(named_, request);
   if (buffer.ok()) {
     buffer = Adopt(*shared, *buffer);
     shared->kept = request.keep();
@@ -141,8 +140,9 @@ Async<absl::Status> SharedBuffers::FreeIfUnused(SharedBuffer& shared) {
   if (shared.holders > 0 || shared.kept) co_return absl::OkStatus();
   Unlist(shared);
   const std::unique_ptr<SharedBuffer> owned = std::move(all_.extract(&shared).mapped());
-  co_return co_await memory_.FreeRetained(owned->maker != nullptr ? &owned->maker->memory : nullptr,
-                                          owned->buffer);
+  (co_await memory_.FreeRetained(owned->slabs, owned->buffer)).IgnoreError();
+  memory_.DropEmptySlabs(named_);
+  co_return absl::OkStatus();
 }
 
 Async<absl::Status> SharedBuffers::Free(Client& client, Buffer buffer) {
@@ -160,7 +160,7 @@ void SharedBuffers::WakeWaiters() {
 
 void SharedBuffers::ClientLeft(const Client& client) {
   for (const auto& [key, shared] : all_) {
-    if (shared->maker == &client) shared->maker = nullptr;
+    if (shared->slabs == &client.memory) shared->slabs = nullptr;
   }
 }
 

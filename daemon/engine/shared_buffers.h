@@ -16,10 +16,10 @@ namespace stfd {
 
 struct SharedBuffer {
   Buffer buffer;
-  std::string token;        // Empty once dropped.
-  std::string name;         // Likewise, or if it never had one.
-  Client* maker = nullptr;  // Whose slab it may lie in. Null once that has left.
-  uint32_t holders = 0;     // Ids that name it.
+  std::string token;              // Empty once dropped.
+  std::string name;               // Likewise, or if it never had one.
+  ClientMemory* slabs = nullptr;  // In which it may lie. Null once their client has left.
+  uint32_t holders = 0;           // Ids that name it.
   bool maker_holds = true;
   bool allocated = false;
   bool kept = false;
@@ -50,9 +50,9 @@ class SharedBuffers {
   void Describe(v1::EngineStatus& status) const;
 
  private:
-  absl::StatusOr<SharedBuffer*> Register(Client& maker);
+  absl::StatusOr<SharedBuffer*> Register(ClientMemory& slabs);
   absl::StatusOr<SharedBuffer*> Find(const v1::SharedKey& key) const;
-  Async<absl::StatusOr<Buffer>> CreateNamed(Client& client, const v1::CreateBuffer& request);
+  Async<absl::StatusOr<Buffer>> CreateNamed(const v1::CreateBuffer& request);
   // Returns the maker's copy.
   Buffer Adopt(SharedBuffer& shared, const Buffer& buffer);
   void Unlist(SharedBuffer& shared);
@@ -60,6 +60,7 @@ class SharedBuffers {
   Detached UnlistAndFree(SharedBuffer& shared);
 
   MemoryManager& memory_;
+  ClientMemory named_;  // So that a small one does not keep a whole slab of its maker's.
   absl::flat_hash_map<const SharedBuffer*, std::unique_ptr<SharedBuffer>> all_;
   absl::flat_hash_map<std::string, SharedBuffer*> by_token_;
   absl::flat_hash_map<std::string, SharedBuffer*> by_name_;

@@ -31,6 +31,7 @@ inline constexpr uint32_t kSectionDepth = 64;
 inline constexpr uint32_t kPieces = 4096;      // Of one split task.
 inline constexpr uint32_t kNodes = 4'000'000;  // Of a Plan, with its pieces and transfers.
 inline constexpr uint32_t kDrawnNodes = 20'000;
+inline constexpr uint64_t kDrawingBytes = 16 << 20;
 inline constexpr uint64_t kTemporaryBytes = uint64_t{1} << 40;
 inline constexpr uint32_t kSharedBuffers = 65'536;  // Per user.
 inline constexpr uint64_t kCompileSeconds = 120;

@@ -114,8 +114,8 @@ struct LoopNode {
   uint64_t max_rounds = 0;      // May be 0.
   uint64_t counter = 0;         // Eight bytes on the device, for the back end to use.
   uint64_t tally = 0;           // A LoopTally.
-  // A uint64_t in pinned host memory. Once it is not zero, the loop ends within 256 rounds, and an
-  // inner loop does not start.
+  // A uint64_t in pinned host memory. Once it is not zero, the loop ends within 256 rounds. One
+  // that starts later has one round, because a Plan may count on that.
   uint64_t cancel = 0;
 
   bool operator==(const LoopNode&) const = default;

@@ -15,7 +15,24 @@ typedef unsigned int uint32_t;
 typedef unsigned long long uint64_t;
 
 #ifdef __CUDACC_RTC__
-#define STFD_ENTRY(name, Params) extern "C" __global__ void name(const __grid_constant__ Params p)
+// In an unrolled loop, a kernel may start before the one before it has ended, and has a gate that
+// is negative once the loop is over. Letting the next one start only after the wait keeps that from
+// reading its gate too soon.
+extern "C" { __device__ int stfd_entries_are_gated; }
+static inline bool stfd_enter(const volatile int64_t* gate) {
+  if (gate == nullptr) return true;
+  const int64_t rounds = *gate;
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+  return rounds >= 0;
+}
+#define STFD_ENTRY(name, Params) \
+  static __forceinline__ void name##_work(const Params& p); \
+  extern "C" __global__ void name(const __grid_constant__ Params p, const int64_t* gate) { \
+    if (stfd_enter(gate)) name##_work(p); \
+  } \
+  static __forceinline__ void name##_work(const Params& p)
 #define STFD_GLOBAL __device__
 #define STFD_LIBM(name) ::name
 #define STFD_MEMCPY memcpy
@@ -250,7 +267,7 @@ template <class T, class Sum> inline void store_result(const combine_params& p, 
 }
 
 #ifdef __CUDACC_RTC__
-// Of a block of 256 threads, into its first.
+// Of a block of 32 or 256 threads, into its first.
 template <class Sums> inline void merge_block(Sums& sums) {
   constexpr int kWords = (sizeof(Sums) + 3) / 4;
   __shared__ uint32_t of_warp[8][kWords];
@@ -264,6 +281,7 @@ template <class Sums> inline void merge_block(Sums& sums) {
     memcpy(&other, words, sizeof(Sums));
     sums.merge(other);
   }
+  if (blockDim.x == 32) return;
   if (threadIdx.x % 32 == 0) memcpy(of_warp[threadIdx.x / 32], &sums, sizeof(Sums));
   __syncthreads();
   if (threadIdx.x != 0) return;
@@ -324,8 +342,16 @@ template <class Sums, class Item, int Items, class Params> inline void sweep_fla
 
 template <class T, class Sum> inline void combine(const combine_params& p) {
   Sum sum;
-#pragma unroll 4
-  for (int at = threadIdx.x; at < p.count; at += 256) sum.merge(partial<Sum>(p.partials + at));
+#pragma unroll 1
+  for (int at = threadIdx.x; at < p.count; at += 4 * blockDim.x) {
+    Sum some[4];
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+      if (at + k * blockDim.x < p.count) some[k] = partial<Sum>(p.partials + at + k * blockDim.x);
+    }
+#pragma unroll
+    for (int k = 0; k < 4; ++k) sum.merge(some[k]);
+  }
   merge_block(sum);
   if (threadIdx.x == 0) store_result<T>(p, sum);
 }

@@ -43,8 +43,11 @@ Arena::FreeList::iterator Arena::FindOldest(int64_t size, int64_t capacity) {
     uint64_t freed_at = 0;
     int64_t end = first->first;
     auto next = first;
+    int64_t joined = 0;
     for (; next != free_.end() && next->first == end && end - first->first < size; ++next) {
       end += next->second.size;
+      ++joined;
+      ++effort_;
       freed_at = std::max(freed_at, next->second.freed_at);
     }
     if (end - first->first < size && (end != top_ || first->first + size > capacity)) {
@@ -52,7 +55,7 @@ Arena::FreeList::iterator Arena::FindOldest(int64_t size, int64_t capacity) {
       continue;
     }
     if (freed_at < best_age) std::tie(best, best_age) = std::pair(first, freed_at);
-    ++first;
+    std::advance(first, 1 + joined / 8);  // Trying every start of a long run would be quadratic.
   }
   return best;
 }

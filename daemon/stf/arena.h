@@ -38,6 +38,8 @@ class Arena {
 
   // The most that was ever needed.
   int64_t size() const { return top_; }
+  // How many free ranges have been looked at for want of room.
+  uint64_t effort() const { return effort_; }
 
  private:
   struct Free {
@@ -54,6 +56,7 @@ class Arena {
   FreeList free_;  // By offset.
   int64_t top_ = 0;
   uint64_t clock_ = 0;
+  uint64_t effort_ = 0;
 };
 
 }  // namespace stfd

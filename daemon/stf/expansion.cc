@@ -35,17 +35,24 @@ struct Partials {
   Site site() const { return Site::In(block, 0, {DataType::kUint64, 1, {count}, {1}}); }
 };
 
+// What a loop gives up because it would not fit the quota otherwise.
+enum class Thrift : uint8_t {
+  kNone,
+  kEvictsFirst,  // All that was on the devices before it.
+  kHoistsNothing,
+};
+
 class Expander : Input {
  public:
-  // A frugal one keeps nothing on a device from one round of a loop to the next.
-  Expander(const Input& input, bool frugal)
+  // `thrift` goes by loop.
+  Expander(const Input& input, std::span<const Thrift> thrift)
       : Input(input),
-        frugal_(frugal),
+        thrift_(thrift),
         builder_(program, itinerary.aliases),
         workspace_(builder_, fleet, DeclareStatus()),
         replicas_(frame, itinerary, builder_.overlaps(), workspace_) {}
 
-  absl::StatusOr<Plan> Expand() && {
+  absl::StatusOr<Plan> Expand() {
     auto retirement = itinerary.retirements.begin();
     for (uint32_t index = 0; index < itinerary.jobs.size(); ++index) {
       const Job& job = itinerary.jobs[index];
@@ -56,13 +63,21 @@ class Expander : Input {
         replicas_.Retire(retirement->second);
       }
       constexpr uint64_t kEffortPerUse = 64, kSpareEffort = 200'000'000;
-      RETURN_IF_ERROR(CheckLimit("comparisons of overlapping views that need transfers",
-                                 replicas_.effort() + effort_,
+      RETURN_IF_ERROR(CheckLimit("steps of planning transfers between entangled views",
+                                 replicas_.effort() + workspace_.Effort() + effort_,
                                  kSpareEffort + kEffortPerUse * itinerary.uses.size()));
       RETURN_IF_ERROR(CheckLimit("nodes in a graph", builder_.steps(), limits::kNodes));
     }
     workspace_.Finish();
     return std::move(builder_).Finish(signature.device);
+  }
+
+  // After a failure: the outermost loop around it that can give up more.
+  std::optional<uint32_t> LoopToBlame() const {
+    for (const OpenLoop& loop : loops_) {
+      if (thrift_[loop.index] != Thrift::kHoistsNothing) return loop.index;
+    }
+    return std::nullopt;
   }
 
  private:
@@ -272,10 +287,9 @@ class Expander : Input {
 
   absl::Status BeginLoop(uint32_t index) {
     const Job& job = itinerary.jobs[index];
-    OpenLoop loop{.index = loops_begun_++};
-    if (frugal_) {
-      replicas_.EvictAll();
-    } else {
+    OpenLoop& loop = loops_.emplace_back(loops_begun_++);
+    if (thrift_[loop.index] != Thrift::kNone) replicas_.EvictAll();
+    if (thrift_[loop.index] != Thrift::kHoistsNothing) {
       Hoisting hoisting = PlanHoisting(program, frame, itinerary, builder_.overlaps(), index);
       effort_ += hoisting.effort;
       for (const uint32_t datum : hoisting.kept_at_home) replicas_.EvictOverlapping(datum);
@@ -289,7 +303,6 @@ class Expander : Input {
     }
     for (const Use& condition : itinerary.UsesOf(job))
       loop.condition = replicas_.Peek(condition.datum);
-    loops_.push_back(std::move(loop));
     replicas_.EnterLoop();
     builder_.OpenLoop();
     return absl::OkStatus();
@@ -321,7 +334,7 @@ class Expander : Input {
     WriteBackIfFinal(loop.hoisted, index);
   }
 
-  const bool frugal_;
+  const std::span<const Thrift> thrift_;
   PlanBuilder builder_;
   Workspace workspace_;
   Replicas replicas_;
@@ -342,10 +355,16 @@ absl::StatusOr<Plan> Expand(const LinkedProgram& program, const Frame& frame,
                             const Fleet& fleet) {
   ASSIGN_OR_RETURN(const Itinerary itinerary, MakeItinerary(program, frame, signature, clusters));
   const Input input{program, frame, signature, fleet, itinerary};
-  absl::StatusOr<Plan> plan = Expander(input, /*frugal=*/false).Expand();
-  if (plan.ok() || KindOf(plan.status()) != ErrorKind::kOutOfMemory || program.loops.empty())
-    return plan;
-  return Expander(input, /*frugal=*/true).Expand();
+  std::vector<Thrift> thrift(program.loops.size());
+  for (int attempt = 1;; ++attempt) {
+    Expander expander(input, thrift);
+    absl::StatusOr<Plan> plan = expander.Expand();
+    const std::optional<uint32_t> loop = expander.LoopToBlame();
+    if (plan.ok() || KindOf(plan.status()) != ErrorKind::kOutOfMemory || !loop) return plan;
+    thrift[*loop] = thrift[*loop] == Thrift::kNone ? Thrift::kEvictsFirst : Thrift::kHoistsNothing;
+    constexpr int kPatience = 8;  // Each attempt starts from the first task.
+    if (attempt == kPatience) std::ranges::fill(thrift, Thrift::kHoistsNothing);
+  }
 }
 
 }  // namespace stfd

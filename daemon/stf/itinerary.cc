@@ -96,26 +96,46 @@ class ItineraryMaker {
     const Task& task = program_.tasks[index];
     const Operation& operation = program_.operations[task.operation];
     const Job whole{.place = places_[index], .task = index, .loop = loop};
-    const auto first_run = static_cast<uint32_t>(result_.jobs.size());
     if (signature_.forms[index] == Form::kNothing) {
       // It still passes on the order of its tokens.
       if (task.tokens > 0)
         AddJob(
             {.kind = Job::Kind::kEmpty, .place = signature_.device, .task = index, .loop = loop});
-    } else if (!operation.IsSplit()) {
+      return AddCombines(whole, kNever, 0, 1);
+    }
+    const auto first_run = static_cast<uint32_t>(result_.jobs.size());
+    if (!operation.IsSplit()) {
       AddRun(whole);
-    } else {
-      const std::vector<Place>& places = program_.places[task.operation];
-      const Rows all = RowsOf(task, operation);
-      const int64_t pieces = std::min<int64_t>(std::ssize(places), all.count);
-      for (int64_t piece = 0; piece < pieces; ++piece) {
-        AddRun({.place = places[piece],
-                .task = index,
-                .rows = PieceOf(all, piece, pieces, operation.cyclic),
-                .loop = loop});
+      return AddCombines(whole, first_run, 0, 1);
+    }
+    // Combining each piece at once frees its partial results.
+    const bool at_once = !ResultsOverlapArguments(task, operation);
+    const std::vector<Place>& places = program_.places[task.operation];
+    const Rows all = RowsOf(task, operation);
+    const auto pieces = static_cast<uint32_t>(std::min<int64_t>(std::ssize(places), all.count));
+    for (uint32_t piece = 0; piece < pieces; ++piece) {
+      AddRun({.place = places[piece],
+              .task = index,
+              .rows = PieceOf(all, piece, pieces, operation.cyclic),
+              .loop = loop});
+      if (at_once) AddCombines(whole, result_.jobs.size() - 1, piece, 1);
+    }
+    if (!at_once) AddCombines(whole, first_run, 0, pieces);
+  }
+
+  bool ResultsOverlapArguments(const Task& task, const Operation& operation) const {
+    const std::span<const uint32_t> arguments = program_.ArgumentsOf(task);
+    const auto region = [&](size_t i) -> const Region& {
+      return result_.data[program_.slots[arguments[i]].at].region;
+    };
+    for (size_t result = 0; result < arguments.size(); ++result) {
+      for (size_t i = 0; operation.parameters[result].Reduces() && i < arguments.size(); ++i) {
+        if (i != result && operation.parameters[i].access != Access::kNone &&
+            Overlap(region(result), region(i)))
+          return true;
       }
     }
-    if (operation.Reduces()) AddCombines(whole, first_run);
+    return false;
   }
 
   Rows RowsOf(const Task& task, const Operation& operation) const {
@@ -171,12 +191,11 @@ class ItineraryMaker {
     }
   }
 
-  // After all the pieces, because those may read what is reduced into.
-  void AddCombines(const Job& whole, uint32_t first_run) {
+  // For `runs` neighbouring jobs, the first of which is the task's piece number `first_piece`.
+  void AddCombines(const Job& whole, uint32_t first_run, uint32_t first_piece, uint32_t runs) {
     const std::vector<Parameter>& parameters = program_.OperationOf(whole.task).parameters;
     const std::span<const uint32_t> arguments = program_.ArgumentsOf(program_.tasks[whole.task]);
-    const bool has_work = signature_.forms[whole.task] != Form::kNothing;
-    const uint32_t runs = has_work ? result_.jobs.size() - first_run : 1;
+    const bool has_work = first_run != kNever;
     for (uint32_t i = 0; i < parameters.size(); ++i) {
       if (!parameters[i].Reduces() || (!has_work && Reads(parameters[i].access))) continue;
       for (uint32_t run = 0; run < runs; ++run) {
@@ -185,10 +204,10 @@ class ItineraryMaker {
                 .place = place,
                 .task = whole.task,
                 .parameter = i,
-                .partner = has_work ? first_run + run : kNever,
+                .partner = first_run + run,
                 .loop = whole.loop});
         AddUse({program_.slots[arguments[i]].at, place,
-                run == 0 ? parameters[i].access : Access::kReadWrite});
+                first_piece + run == 0 ? parameters[i].access : Access::kReadWrite});
       }
     }
   }

@@ -69,9 +69,11 @@ class NodeMaker {
   }
 
   KernelNode Combine() const {
+    constexpr uint32_t kWarp = 32;  // One needs no barrier.
     const Array partials = ArrayAt(0, 0);
     return {.kernel = program_.KernelOf(step_),
-            .shape = {.block = {kGeneratedBlock, 1, 1}},
+            .shape = {.block = {partials.geometry.Count() <= 4 * kWarp ? kWarp : kGeneratedBlock, 1,
+                                1}},
             .arguments = {step_.detail, static_cast<uint64_t>(partials.geometry.Count()),
                           partials.location.address, ArrayAt(0, 1).location.address,
                           step_.accumulate ? 1U : 0U}};

@@ -108,22 +108,24 @@ absl::StatusOr<std::shared_ptr<const Plan>> Planner::PlanFor(
     Signature signature, absl::FunctionRef<absl::StatusOr<Plan>(const Signature&)> lower) {
   {
     const std::scoped_lock lock(mutex_);
-    const auto known =
-        std::ranges::find_if(plans_, [&](const auto& entry) { return entry.first == signature; });
+    const auto known = std::ranges::find(plans_, signature, &Known::signature);
     if (known != plans_.end()) {
       std::rotate(plans_.begin(), known, known + 1);
-      return plans_.front().second;
+      if (auto plan = plans_.front().plan.lock()) return plan;
+      plans_.erase(plans_.begin());
     }
   }
   ASSIGN_OR_RETURN(Plan lowered, lower(signature));
-  auto plan = std::make_shared<const Plan>(std::move(lowered));
+  std::shared_ptr<const Plan> plan = std::make_unique<Plan>(std::move(lowered));
   constexpr size_t kMaxItemsKept = 1 << 18;
   const size_t items =
-      program_.tasks.size() + plan->operands.size() + signature.geometry.size() / 8;
+      program_.tasks.size() + 8 * plan->operands.size() + signature.geometry.size() / 2;
   const size_t max_plans = std::clamp<size_t>(kMaxItemsKept / (items + 1), 2, 64);
+  // A program's memory is reckoned by its own size, and pieces can make a Plan far larger.
+  const bool keep = plan->operands.size() <= 1024 + 4 * program_.arguments.size();
   const std::scoped_lock lock(mutex_);
   if (plans_.size() >= max_plans) plans_.resize(max_plans - 1);
-  plans_.emplace(plans_.begin(), std::move(signature), plan);
+  plans_.insert(plans_.begin(), {std::move(signature), plan, keep ? plan : nullptr});
   return plan;
 }
 

@@ -38,13 +38,19 @@ class Planner {
       LaunchCheck check_launch);
 
  private:
+  struct Known {
+    Signature signature;
+    std::weak_ptr<const Plan> plan;
+    std::shared_ptr<const Plan> kept;  // If null, it lasts only while a Layout has it.
+  };
+
   absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(
       Signature signature, absl::FunctionRef<absl::StatusOr<Plan>(const Signature&)> lower);
 
   const LinkedProgram program_;
   const std::vector<std::shared_ptr<const void>> modules_;
   std::mutex mutex_;
-  std::vector<std::pair<Signature, std::shared_ptr<const Plan>>> plans_;  // Most recent first.
+  std::vector<Known> plans_;  // Most recent first.
 };
 
 }  // namespace stfd

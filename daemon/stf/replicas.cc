@@ -188,10 +188,15 @@ Site Replicas::Peek(uint32_t datum) {
 std::optional<Block> Replicas::Reserve(Place place, int64_t bytes, const NodeSet& ancestors) {
   // Evicting adds steps, and may so begin a segment in which the ancestors mean nothing. That can
   // only cost an edge.
-  while (true) {
+  const auto& victims = scopes_.back()[place];
+  for (size_t evicted = 0;;) {
     if (std::optional<Block> block = workspace_.Take(place, bytes, ancestors)) return block;
-    if (scopes_.back()[place].empty()) return std::nullopt;
-    Evict(**scopes_.back()[place].begin());
+    if (victims.empty()) return std::nullopt;
+    // Ever more at once, because each search looks at all that is free.
+    for (const size_t goal = evicted + 1 + evicted / 8; evicted < goal && !victims.empty();
+         ++evicted) {
+      Evict(**victims.begin());
+    }
   }
 }
 

@@ -111,6 +111,12 @@ void Workspace::Move(Site from, Site to, std::optional<uint32_t> view,
   builder_.Add({step, source, target}, all);
 }
 
+uint64_t Workspace::Effort() const {
+  uint64_t effort = 0;
+  for (const Arena& arena : arenas_) effort += arena.effort();
+  return effort;
+}
+
 void Workspace::Finish() {
   Plan& plan = builder_.plan();
   for (Place place = 0; place < kPlaces; ++place) {

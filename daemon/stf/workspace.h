@@ -57,6 +57,7 @@ class Workspace {
   // the copy is inferred. `touches` are further ones.
   void Move(Site from, Site to, std::optional<uint32_t> view, std::span<const Touch> touches = {});
 
+  uint64_t Effort() const;
   // Writes the arenas' sizes into the Plan.
   void Finish();
 

@@ -183,6 +183,50 @@ TEST_P(Conformance, TheEngineDrivesABodyThatIsTooLargeOrUsesTheHost) {
   }
 }
 
+TEST_P(Conformance, OnlyALoopThatPassesTheQuotaIsDriven) {
+  constexpr int64_t kPart = 1024;
+  const auto x = HostOnly(client(), Ints(3 * kPart, 0));
+  Graph graph;
+  graph.set_device_quota(5 * kPart * sizeof(int32_t) / 2);
+  const auto add = [&](int part) { AddTo(graph, x.slice(part * kPart, (part + 1) * kPart), 1); };
+  graph.repeat(2, [&] { add(0); });
+  graph.repeat(3, [&] {
+    for (const int part : {0, 1, 2}) add(part);
+  });
+  graph.repeat(2, [&] {
+    for (const int part : {1, 2}) add(part);
+  });
+  EXPECT_EQ(Submit(graph, CachePolicy::kAlways).loops,
+            (Loops{{0, 2}, {2, 3, false, true}, {6, 2}}));
+  EXPECT_EQ(x.to_vector(), Ints(3 * kPart, 5));
+}
+
+// On CUDA such a body is unrolled, so the last round falls on each copy in turn.
+TEST_P(Conformance, ASmallBodyStopsAfterAnyRoundAndFollowsItsBindings) {
+  Graph graph;
+  const Data x = graph.data<int32_t>("x", {graph.dim("n")});
+  const Data left = graph.data<int32_t>("left", {});
+  const Data total = graph.data<int32_t>("total", {});
+  const Data ones = graph.temp<int32_t>({x.extent(0)});
+  graph.fill(ones, 1);
+  graph.while_(left, 18, [&] {
+    AddEach(graph, ones, x);
+    Reduce(graph, x, reduce(total, Reduction::kSum).accumulate());
+    AddTo(graph, left, -1);
+  });
+  const Prepared prepared = client().prepare(graph);
+  for (int asked = 0; asked < 20; ++asked) {
+    const int n = 40'000 + 100 * asked;
+    const auto values = client().zeros<int32_t>({n});
+    const auto count = Single(client(), asked), sum = Single(client(), 0);
+    const Report report = prepared.launch({{"x", values}, {"left", count}, {"total", sum}}).wait();
+    const int rounds = std::min(asked, 18);
+    EXPECT_EQ(report.loops, (Loops{{1, static_cast<uint64_t>(rounds), asked > 18}}));
+    EXPECT_EQ(ValueOf(sum), n * rounds * (rounds + 1) / 2);
+    EXPECT_EQ(ValueOf(count), asked - rounds);
+  }
+}
+
 TEST_P(SeveralDevices, ALoopIsNativeOnAnyOneDeviceAndDrivenAcrossTwo) {
   for (const int place : {1, 0}) {
     const auto left = client().array(Ints{4}, Extents{1}, device(0));

@@ -144,6 +144,29 @@ TEST_P(Conformance, LiveTemporariesMayPassTheQuota) {
   EXPECT_TRUE(y.to_vector() == Ints(kChunk, 31));
 }
 
+TEST_P(Conformance, ASplitReductionNeedsRoomForOnlyOnePiece) {
+  const auto x = HostOnly(client(), Iota(2000));
+  const auto total = Single(client(), 0);
+  Graph graph;
+  graph.set_device_quota(1024);
+  Reduce(graph, x, reduce(total, Reduction::kSum)).split(std::vector<Place>(100, device(0)));
+  EXPECT_LE(Submit(graph).arena_bytes, 1024U);
+  EXPECT_EQ(ValueOf(total), 1999 * 1000);
+}
+
+TEST_P(Conformance, LaunchesWhoseArenasDoNotFitTogetherTakeTurns) {
+  constexpr int kLaunches = 6;
+  const auto x = client().zeros<int32_t>({kLaunches});
+  Graph graph;
+  const Data large = graph.temp<int32_t>({device(0).memory_bytes / sizeof(int32_t) * 2 / 5});
+  graph.parallel_for({1}, "large(i) = 7; x = large(i);",
+                     {{"large", write(large)}, {"x", write(graph.data<int32_t>("x", {}))}});
+  const Prepared prepared = client().prepare(graph);
+  for (int i = 0; i < kLaunches; ++i) prepared.launch({{"x", x.select(0, i)}});
+  client().synchronize();
+  EXPECT_EQ(x.to_vector(), Ints(kLaunches, 7));
+}
+
 TEST_P(Conformance, OneTaskThatCannotFitTheLowerQuotaIsRefusedWithTheSizes) {
   const TestDaemon own(backend(), {"--device-quota", "2MiB"});
   Client session = own.Connect();

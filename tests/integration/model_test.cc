@@ -333,5 +333,15 @@ TEST_F(ModelTest, ReadsAndWritesWaitForFencesAndSignalThem) {
   EXPECT_THAT(reader.Await(second), IsRefused(ERROR_CODE_FENCE_BROKEN));
 }
 
+TEST_F(ModelTest, ALaunchWithABadStreamBreaksItsFence) {
+  const uint64_t fence = session_.Call("create_fence {}").fence().id();
+  EXPECT_THAT(
+      session_.Run(Substitute(
+          "launch { submit { graph {} } stream {} } signals { fence: $0 value: 1 }", fence)),
+      IsRefused(ERROR_CODE_INVALID_ARGUMENT));
+  EXPECT_THAT(session_.Run(Substitute("synchronize {} waits { fence: $0 value: 1 }", fence)),
+              IsRefused(ERROR_CODE_FENCE_BROKEN));
+}
+
 }  // namespace
 }  // namespace stfd::test

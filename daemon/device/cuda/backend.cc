@@ -14,6 +14,7 @@
 #include "daemon/device/cuda/module.h"
 #include "daemon/device/cuda/node_params.h"
 #include "daemon/device/cuda/queue.h"
+#include "daemon/device/cuda/split_graph.h"
 #include "daemon/device/cuda/transfers.h"
 #include "daemon/device/shared_object.h"
 #include "spdlog/spdlog.h"
@@ -85,6 +86,8 @@ class CudaDevice final : public Device {
   }
 
   absl::StatusOr<std::unique_ptr<Executable>> Instantiate(const NodeGraph& graph) override {
+    if (SplitExecutable::IsNeeded(context_.place, graph))
+      return SplitExecutable::Create(resources_, graph);
     return CudaExecutable::Create(resources_, context_.place, graph);
   }
 

@@ -8,6 +8,7 @@ namespace stfd::cuda {
 // See LoopNode.
 struct LoopArguments {
   static constexpr uint64_t kRoundsPerCancelCheck = 256;
+  static constexpr uint64_t kEnded = ~uint64_t{0};  // In the counter.
 
   uint64_t handle;  // Of the conditional node.
   const void* condition;

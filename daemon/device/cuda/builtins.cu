@@ -26,12 +26,13 @@ __device__ bool Holds(const LoopArguments& loop) {
 
 // The cancel word and the tally lie across the bus, so most rounds touch neither.
 __device__ bool GoesOn(const LoopArguments& loop, uint64_t rounds, bool holds) {
-  *loop.counter = rounds;
   if (holds && rounds < loop.max_rounds &&
-      (rounds % LoopArguments::kRoundsPerCancelCheck != 0 ||
+      (rounds % LoopArguments::kRoundsPerCancelCheck != 1 ||
        *static_cast<const volatile uint64_t*>(loop.cancel) == 0)) {
+    *loop.counter = rounds;
     return true;
   }
+  *loop.counter = LoopArguments::kEnded;
   if (rounds != 0) *loop.rounds += rounds;
   if (holds && loop.condition_bytes != 0 && rounds == loop.max_rounds) *loop.reached_bound = 1;
   return false;
@@ -67,7 +68,13 @@ extern "C" __global__ void stfd_enter_loop(const LoopArguments loop) {
 }
 
 extern "C" __global__ void stfd_end_round(const LoopArguments loop) {
-  if (!GoesOn(loop, *loop.counter + 1, Holds(loop))) cudaGraphSetConditional(loop.handle, 0);
+  const uint64_t before = *static_cast<const volatile uint64_t*>(loop.counter);
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");  // In an unrolled body it starts early.
+#endif
+  if (before != LoopArguments::kEnded && !GoesOn(loop, before + 1, Holds(loop))) {
+    cudaGraphSetConditional(loop.handle, 0);
+  }
 }
 
 // At most 2^31 threads. Dividing in 64 bits takes several times as long as in 32.

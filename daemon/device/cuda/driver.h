@@ -36,6 +36,7 @@
   X(cuGetErrorName)                              \
   X(cuGetErrorString)                            \
   X(cuGraphAddBatchMemOpNode)                    \
+  X(cuGraphAddDependencies)                      \
   X(cuGraphAddEmptyNode)                         \
   X(cuGraphAddHostNode)                          \
   X(cuGraphAddKernelNode)                        \
@@ -81,6 +82,7 @@
   X(cuMemsetD8Async)                             \
   X(cuModuleEnumerateFunctions)                  \
   X(cuModuleGetFunctionCount)                    \
+  X(cuModuleGetGlobal)                           \
   X(cuModuleLoadDataEx)                          \
   X(cuModuleUnload)                              \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \

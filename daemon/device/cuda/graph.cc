@@ -22,9 +22,9 @@ absl::Status AddKernel(CUgraphNode& added, CUgraph graph, std::span<const CUgrap
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Executable>> CudaExecutable::Create(const Resources& resources,
-                                                                   Place home,
-                                                                   const NodeGraph& graph) {
+absl::StatusOr<std::unique_ptr<CudaExecutable>> CudaExecutable::Create(const Resources& resources,
+                                                                       Place home,
+                                                                       const NodeGraph& graph) {
   auto result = std::make_unique<CudaExecutable>(resources, home);
   result->context_.MakeCurrent();
   RETURN_IF_ERROR(CU(cuGraphCreate, &result->graph_, 0));
@@ -102,6 +102,9 @@ absl::Status CudaExecutable::Add(Part& part, const Position& at, const KernelNod
 }
 
 bool CudaExecutable::Update(const Part& part, const KernelNode& node) {
+  if (part.unrolled_at != 0) {
+    return loop_parts_[part.detail].unrolled->PatchKernel(executable_, part.unrolled_at - 1, node);
+  }
   if (part.place != kHost) return UpdateKernel(part.first, node);
   host_parts_[part.detail].next.node = node;
   return true;
@@ -163,20 +166,34 @@ absl::Status CudaExecutable::Add(Part& part, const Position& at, const LoopNode&
       .handle = loop.handle, .type = CU_GRAPH_COND_TYPE_WHILE, .size = 1, .ctx = context.handle};
   RETURN_IF_ERROR(CU(cuGraphAddNode, &part.last, at.graph, &part.first, nullptr, 1, &params));
   CUgraph body = params.conditional.phGraph_out[0];
-  ASSIGN_OR_RETURN(
-      const std::vector<CUgraphNode> leaves,
-      AddAll(at.source, at.index + 1, at.index + 1 + node.body_nodes, body, node.device));
-  RETURN_IF_ERROR(AddKernel(loop.end_round, body, leaves, builtins.EndRound(node, loop.handle)));
+  const KernelNode end_round = builtins.EndRound(node, loop.handle);
+  if (UnrolledBody::Suits(at.source, at.index)) {
+    loop.unrolled = std::make_unique<UnrolledBody>();
+    RETURN_IF_ERROR(loop.unrolled->Build(context, at.source, at.index, end_round, body));
+    for (uint32_t i = 1; i <= node.body_nodes; ++i) {
+      parts_[at.index + i] = {.fixed = FixedPartOf(at.source.nodes[at.index + i]),
+                              .detail = static_cast<uint16_t>(loop_parts_.size()),
+                              .place = node.device,
+                              .unrolled_at = static_cast<uint8_t>(i)};
+    }
+  } else {
+    ASSIGN_OR_RETURN(
+        const std::vector<CUgraphNode> leaves,
+        AddAll(at.source, at.index + 1, at.index + 1 + node.body_nodes, body, node.device));
+    RETURN_IF_ERROR(AddKernel(loop.end_round, body, leaves, end_round));
+  }
   part.detail = loop_parts_.size();
-  loop_parts_.push_back(loop);
+  loop_parts_.push_back(std::move(loop));
   return absl::OkStatus();
 }
 
 bool CudaExecutable::Update(const Part& part, const LoopNode& node) {
   const LoopPart& loop = loop_parts_[part.detail];
   const Builtins& builtins = BuiltinsOf(part);
+  const KernelNode end_round = builtins.EndRound(node, loop.handle);
   return UpdateKernel(part.first, builtins.EnterLoop(node, loop.handle)) &&
-         UpdateKernel(loop.end_round, builtins.EndRound(node, loop.handle));
+         (loop.unrolled != nullptr ? loop.unrolled->PatchLoop(executable_, node, end_round)
+                                   : UpdateKernel(loop.end_round, end_round));
 }
 
 absl::Status CudaExecutable::AddHostTask(Part& part, const Position& at, const KernelNode& node) {

@@ -4,17 +4,19 @@
 #include <span>
 #include <vector>
 
+#include "daemon/device/cuda/executable.h"
 #include "daemon/device/cuda/resources.h"
+#include "daemon/device/cuda/unrolled_body.h"
 #include "daemon/device/device.h"
 #include "daemon/device/patching.h"
 
 namespace stfd::cuda {
 
 // One CUDA graph, whose nodes may belong to several contexts.
-class CudaExecutable final : public Executable {
+class CudaExecutable final : public Launchable {
  public:
-  static absl::StatusOr<std::unique_ptr<Executable>> Create(const Resources& resources, Place home,
-                                                            const NodeGraph& graph);
+  static absl::StatusOr<std::unique_ptr<CudaExecutable>> Create(const Resources& resources,
+                                                                Place home, const NodeGraph& graph);
   CudaExecutable(const Resources& resources, Place home)
       : resources_(resources), context_(resources.devices[home].context) {}
   ~CudaExecutable() override;
@@ -22,6 +24,7 @@ class CudaExecutable final : public Executable {
   bool Patch(uint32_t index, const Node& node) override;
 
   absl::Status Launch(CUstream stream);
+  absl::Status Launch(CUstream stream, Issuer& /*issuer*/) override { return Launch(stream); }
 
  private:
   // A host node that starts the task, and a node that waits for it.
@@ -35,6 +38,7 @@ class CudaExecutable final : public Executable {
   struct LoopPart {
     CUgraphConditionalHandle handle = 0;
     CUgraphNode end_round = nullptr;
+    std::unique_ptr<UnrolledBody> unrolled;  // Has the body and `end_round` instead.
   };
 
   // What a Node has become.
@@ -46,6 +50,8 @@ class CudaExecutable final : public Executable {
     Place place = 0;      // Where it runs.
     bool has_successor = false;
     bool in_body = false;
+    // Of a kernel in an unrolled body: one more than its place there. `detail` is then its loop's.
+    uint8_t unrolled_at = 0;
   };
 
   // Where a node is added: to the graph or a loop's body, after some nodes of that.

@@ -57,10 +57,10 @@ Issuer::~Issuer() {
   }
 }
 
-absl::Status Issuer::Issue(const NodeGraph& graph) {
+absl::Status Issuer::Issue(const NodeGraph& graph, Loops loops) {
   ASSIGN_OR_RETURN(const Layout layout, LayOut(graph));
   for (const Lane* side : layout.sides) RETURN_IF_ERROR(Order(main(), *side));
-  absl::Status result = IssueOn(layout, graph);
+  absl::Status result = IssueOn(layout, graph, loops);
   // Also after a failure, so that a mark still comes after all that was issued.
   for (const Lane* side : layout.sides) result.Update(Order(*side, main()));
   return result;
@@ -132,7 +132,7 @@ absl::Status Issuer::Open(Lane& lane, Place place) {
   return absl::OkStatus();
 }
 
-absl::Status Issuer::IssueOn(const Layout& layout, const NodeGraph& graph) {
+absl::Status Issuer::IssueOn(const Layout& layout, const NodeGraph& graph, Loops loops) {
   const std::vector<Lane*>& lane_of = layout.lane_of;
   std::vector<bool> awaited(lane_of.size());
   for (uint32_t index = 0; index < lane_of.size(); ++index) {
@@ -150,7 +150,8 @@ absl::Status Issuer::IssueOn(const Layout& layout, const NodeGraph& graph) {
         RETURN_IF_ERROR(CU(cuStreamWaitEvent, lane.stream, event_of[from], 0));
       }
     }
-    RETURN_IF_ERROR(Enqueue(graph, index, lane));
+    CudaExecutable* loop = loops.empty() ? nullptr : loops[index].get();
+    RETURN_IF_ERROR(loop != nullptr ? loop->Launch(lane.stream) : Enqueue(graph, index, lane));
     if (awaited[index]) {
       ASSIGN_OR_RETURN(event_of[index], Record(lane, events_used[lane.device]++));
     }

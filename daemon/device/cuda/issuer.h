@@ -3,8 +3,10 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
+#include "daemon/device/cuda/graph.h"
 #include "daemon/device/cuda/resources.h"
 #include "daemon/device/device.h"
 
@@ -22,7 +24,10 @@ class Issuer {
   Issuer& operator=(const Issuer&) = delete;
   ~Issuer();
 
-  absl::Status Issue(const NodeGraph& graph);
+  // By node, the executables that stand for the loops, whose bodies are not in the graph.
+  using Loops = std::span<const std::unique_ptr<CudaExecutable>>;
+
+  absl::Status Issue(const NodeGraph& graph, Loops loops = {});
 
   // Issues one node of a device between two events. Elapsed reads them once it has finished.
   absl::Status IssueTimed(const Node& node);
@@ -43,7 +48,7 @@ class Issuer {
 
   absl::StatusOr<Layout> LayOut(const NodeGraph& graph);
   absl::Status Open(Lane& lane, Place place);
-  absl::Status IssueOn(const Layout& layout, const NodeGraph& graph);
+  absl::Status IssueOn(const Layout& layout, const NodeGraph& graph, Loops loops);
   absl::Status Enqueue(const NodeGraph& graph, uint32_t index, const Lane& lane);
   absl::Status Order(const Lane& first, const Lane& second);
   // The device's event of this number, recorded on the lane.

@@ -59,6 +59,9 @@ class CudaModule final : public Module {
     if (count == 0) return absl::OkStatus();
     std::vector<CUfunction> handles(count);
     RETURN_IF_ERROR(CU(cuModuleEnumerateFunctions, handles.data(), count, module_));
+    CUdeviceptr marker = 0;
+    generated_ = Api().cuModuleGetGlobal(&marker, nullptr, module_, "stfd_entries_are_gated") ==
+                 CUDA_SUCCESS;
     functions_.reserve(count);  // Kernels point into it.
     for (CUfunction handle : handles) RETURN_IF_ERROR(Add(digest, handle));
     return absl::OkStatus();
@@ -97,12 +100,18 @@ class CudaModule final : public Module {
            CUDA_SUCCESS) {
       kernel.parameters.push_back({static_cast<uint32_t>(offset), static_cast<uint32_t>(bytes)});
     }
+    if (generated_ && kernel.parameters.size() == 2 &&
+        kernel.parameters[1].bytes == sizeof(uint64_t)) {
+      functions_.back().gated = true;
+      kernel.parameters.pop_back();
+    }
     kernels_.push_back(std::move(kernel));
     return absl::OkStatus();
   }
 
   Context context_;
   CUmodule module_;
+  bool generated_ = false;
   std::vector<Function> functions_;
   std::vector<Kernel> kernels_;
 };

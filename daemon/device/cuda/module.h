@@ -16,6 +16,8 @@ struct Function {
   uint32_t max_threads = 0;
   uint32_t max_shared_bytes = 0;               // Dynamic.
   std::array<uint32_t, 3> required_cluster{};  // From __cluster_dims__; zeros for none.
+  // It is generated, and has one more parameter than its Kernel lists. See UnrolledBody.
+  bool gated = false;
 };
 
 inline const Function& FunctionOf(const Kernel& kernel) {

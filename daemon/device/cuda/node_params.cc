@@ -70,11 +70,12 @@ LaunchConfig::LaunchConfig(const LaunchShape& shape, CUstream stream)
   }
 }
 
-KernelParams::KernelParams(const KernelNode& node) {
+KernelParams::KernelParams(const KernelNode& node, uint64_t gate) : gate_(gate) {
   auto* bytes = reinterpret_cast<std::byte*>(const_cast<uint64_t*>(node.arguments.data()));
   for (const Kernel::Parameter& parameter : node.kernel->parameters) {
     arguments_.push_back(bytes + parameter.offset);
   }
+  if (FunctionOf(*node.kernel).gated) arguments_.push_back(&gate_);
   const LaunchShape& shape = node.shape;
   params_ = {FunctionOf(*node.kernel).handle,
              shape.grid[0],

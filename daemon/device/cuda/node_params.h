@@ -30,13 +30,15 @@ class LaunchConfig {
 // Points into the node, which must outlive it.
 class KernelParams {
  public:
-  explicit KernelParams(const KernelNode& node);
+  // A gate is for a kernel that takes one; 0 for none.
+  explicit KernelParams(const KernelNode& node, uint64_t gate = 0);
   KernelParams(const KernelParams&) = delete;
   KernelParams& operator=(const KernelParams&) = delete;
 
   const CUDA_KERNEL_NODE_PARAMS* get() const { return &params_; }
 
  private:
+  uint64_t gate_;
   absl::InlinedVector<void*, 16> arguments_;
   CUDA_KERNEL_NODE_PARAMS params_;
 };

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "daemon/base/errors.h"
-#include "daemon/device/cuda/graph.h"
+#include "daemon/device/cuda/executable.h"
 #include "daemon/device/cuda/issuer.h"
 #include "daemon/device/cuda/node_params.h"
 #include "daemon/device/shared_object.h"
@@ -27,7 +27,7 @@ class CudaQueue final : public Queue {
         issuer_(resources, home, stream) {}
 
   absl::Status Launch(Executable& executable) override {
-    return static_cast<CudaExecutable&>(executable).Launch(stream_);
+    return static_cast<Launchable&>(executable).Launch(stream_, issuer_);
   }
 
   absl::Status Issue(const NodeGraph& graph) override { return issuer_.Issue(graph); }

@@ -58,7 +58,7 @@ bool GoesOn(const LoopNode& loop, uint64_t rounds) {
   WithElement(loop.condition_bytes,
               [&]<typename T>(T zero) { holds = *PointerTo<T>(loop.condition) != zero; });
   if (holds && rounds < loop.max_rounds &&
-      (rounds % kRoundsPerCancelCheck != 0 ||
+      (rounds % kRoundsPerCancelCheck != 1 ||
        std::atomic_ref(*PointerTo<uint64_t>(loop.cancel)).load() == 0)) {
     return true;
   }

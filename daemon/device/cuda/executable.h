@@ -1,0 +1,17 @@
+#pragma once
+
+#include "daemon/device/cuda/driver.h"
+#include "daemon/device/device.h"
+
+namespace stfd::cuda {
+
+class Issuer;
+
+// What this back end's queues launch.
+class Launchable : public Executable {
+ public:
+  // `issuer` is that of the stream's queue.
+  virtual absl::Status Launch(CUstream stream, Issuer& issuer) = 0;
+};
+
+}  // namespace stfd::cuda

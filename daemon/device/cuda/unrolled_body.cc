@@ -1,0 +1,93 @@
+#include "daemon/device/cuda/unrolled_body.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "daemon/base/errors.h"
+#include "daemon/device/cuda/module.h"
+#include "daemon/device/cuda/node_params.h"
+#include "daemon/device/footprint.h"
+#include "daemon/device/profiler.h"
+
+namespace stfd::cuda {
+
+bool UnrolledBody::Suits(const NodeGraph& graph, uint32_t index) {
+  // With more, a round takes far longer than the conditional node, and so would an empty copy.
+  constexpr uint32_t kMaxBlocks = 1024;
+  const auto is_small = [](const Node& node) {
+    const auto* call = std::get_if<KernelNode>(&node);
+    return call != nullptr && FunctionOf(*call->kernel).gated && call->shape.grid[0] <= kMaxBlocks;
+  };
+  if (std::getenv("STFD_ROUNDS") && std::atoi(std::getenv("STFD_ROUNDS")) == 0)
+    return false;  // PROBE
+  const auto& loop = std::get<LoopNode>(graph.nodes[index]);
+  return loop.body_nodes > 0 && loop.body_nodes <= kMaxUnrolledNodes && loop.max_rounds > 1 &&
+         std::ranges::all_of(graph.nodes.subspan(index + 1, loop.body_nodes), is_small);
+}
+
+absl::Status UnrolledBody::Build(const Context& context, const NodeGraph& graph, uint32_t index,
+                                 const KernelNode& end_round, CUgraph body) {
+  const auto& loop = std::get<LoopNode>(graph.nodes[index]);
+  gate_ = loop.counter;
+  // By kernel of one round.
+  std::vector<std::vector<uint32_t>> predecessors(loop.body_nodes + 1);
+  std::vector<bool> followed(loop.body_nodes);
+  for (uint32_t at = 0; at < loop.body_nodes; ++at) {
+    kernels_.push_back(std::get<KernelNode>(graph.nodes[index + 1 + at]));
+    for (const uint16_t from : graph.topology.Predecessors(index + 1 + at)) {
+      followed[predecessors[at].emplace_back(from - index - 1)] = true;
+    }
+  }
+  kernels_.push_back(end_round);
+  for (uint32_t at = 0; at < loop.body_nodes; ++at) {
+    if (!followed[at]) predecessors.back().push_back(at);
+  }
+
+  constexpr int kFirstWithEarlyLaunch = 90;
+  const bool can_start_early = context.ComputeCapability() >= kFirstWithEarlyLaunch;
+  const CUgraphEdgeData early{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                              .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  uint64_t rounds = std::min<uint64_t>(kUnrolledRounds, loop.max_rounds);
+  if (std::getenv("STFD_ROUNDS")) rounds = std::atoi(std::getenv("STFD_ROUNDS"));  // PROBE
+  for (size_t next = 0; next < rounds * kernels_.size(); ++next) {
+    const size_t at = next % kernels_.size();
+    const size_t first = next - at;
+    const NodeScope scope(graph.names, at < loop.body_nodes ? index + 1 + at : index);
+    // A kernel reads its gate before it waits, so it starts only once the last round has ended.
+    const bool follows_round = first > 0 && predecessors[at].empty();
+    CUgraphNode added = nullptr;
+    RETURN_IF_ERROR(CU(cuGraphAddKernelNode, &added, body,
+                       follows_round ? &nodes_[first - 1] : nullptr, follows_round ? 1 : 0,
+                       KernelParams(kernels_[at], gate_).get()));
+    for (const uint32_t from : predecessors[at]) {
+      RETURN_IF_ERROR(CU(cuGraphAddDependencies, body, &nodes_[first + from], &added,
+                         can_start_early && predecessors[at].size() == 1 ? &early : nullptr, 1));
+    }
+    nodes_.push_back(added);
+  }
+  return absl::OkStatus();
+}
+
+bool UnrolledBody::PatchKernel(CUgraphExec executable, uint32_t at, const KernelNode& node) {
+  // Another would not wait for the one before it.
+  if (at + 1 < kernels_.size() && !FunctionOf(*node.kernel).gated) return false;
+  const KernelParams params(kernels_[at] = node, gate_);
+  for (size_t copy = at; copy < nodes_.size(); copy += kernels_.size()) {
+    if (Api().cuGraphExecKernelNodeSetParams(executable, nodes_[copy], params.get()) !=
+        CUDA_SUCCESS)
+      return false;
+  }
+  return true;
+}
+
+bool UnrolledBody::PatchLoop(CUgraphExec executable, const LoopNode& loop,
+                             const KernelNode& end_round) {
+  const bool moved = std::exchange(gate_, loop.counter) != loop.counter;
+  for (uint32_t at = 0; moved && at + 1 < kernels_.size(); ++at) {
+    if (!PatchKernel(executable, at, KernelNode(kernels_[at]))) return false;
+  }
+  return PatchKernel(executable, kernels_.size() - 1, end_round);
+}
+
+}  // namespace stfd::cuda
