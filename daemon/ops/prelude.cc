@@ -15,21 +15,26 @@ typedef unsigned int uint32_t;
 typedef unsigned long long uint64_t;
 
 #ifdef __CUDACC_RTC__
-// In an unrolled loop, a kernel may start before the one before it has ended, and has a gate that
-// is negative once the loop is over. Letting the next one start only after the wait keeps that from
-// reading its gate too soon.
+// In an unrolled loop, a kernel may start before the one before it has ended, and has a gate: the
+// address of a word that is negative once the loop is over. The first kernels of a round have 1
+// added to it. They let the next ones start only when the word is up to date.
 extern "C" { __device__ int stfd_entries_are_gated; }
-static inline bool stfd_enter(const volatile int64_t* gate) {
-  if (gate == nullptr) return true;
-  const int64_t rounds = *gate;
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#define STFD_CONTROL(what) asm volatile("griddepcontrol." what ";" ::: "memory")
+#else
+#define STFD_CONTROL(what)
 #endif
+static inline bool stfd_enter(uint64_t gate) {
+  if (gate == 0) return true;
+  if (gate & 1) STFD_CONTROL("wait");
+  STFD_CONTROL("launch_dependents");
+  const int64_t rounds = *(const volatile int64_t*)(gate & ~1ull);
+  STFD_CONTROL("wait");
   return rounds >= 0;
 }
 #define STFD_ENTRY(name, Params) \
   static __forceinline__ void name##_work(const Params& p); \
-  extern "C" __global__ void name(const __grid_constant__ Params p, const int64_t* gate) { \
+  extern "C" __global__ void name(const __grid_constant__ Params p, uint64_t gate) { \
     if (stfd_enter(gate)) name##_work(p); \
   } \
   static __forceinline__ void name##_work(const Params& p)
@@ -299,11 +304,11 @@ template <class Sums, class Params> inline void save_block(const Params& p, Sums
   }
 }
 
-template <class Sums, class Params, class Visit> inline void sweep(const Params& p, Visit visit) {
+template <class Sums, bool Unroll, class Params, class Visit> inline void sweep(const Params& p, Visit visit) {
   const int64_t threads = (int64_t)gridDim.x * blockDim.x;
   Sums sums;
   int64_t at = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
-  if constexpr (Sums::any) {
+  if constexpr (Sums::any && Unroll) {
     // Few blocks do all the work, so each thread needs several loads in flight.
     for (; at + 3 * threads < p.count; at += 4 * threads) {
 #pragma unroll
@@ -357,7 +362,7 @@ template <class T, class Sum> inline void combine(const combine_params& p) {
 }
 #else
 // One thread does it all, and leaves one partial result. Runs are merged pairwise, for accuracy.
-template <class Sums, class Params, class Visit> inline void sweep(const Params& p, Visit visit) {
+template <class Sums, bool Unroll, class Params, class Visit> inline void sweep(const Params& p, Visit visit) {
   const int64_t count = p.count, run = Sums::any ? 256 : count;
   Sums pending[64];
   int depth = 0;
@@ -372,7 +377,7 @@ template <class Sums, class Params, class Visit> inline void sweep(const Params&
 }
 
 template <class Sums, class Item, int Items, class Params> inline void sweep_flat(const Params& p) {
-  sweep<Sums>(p, [&](int64_t at, Sums& sums) {
+  sweep<Sums, false>(p, [&](int64_t at, Sums& sums) {
     Item item;
     item.load(p, at);
     item.run(p, at, sums);

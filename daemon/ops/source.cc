@@ -1,5 +1,6 @@
 #include "daemon/ops/source.h"
 
+#include <algorithm>
 #include <array>
 
 #include "absl/strings/str_cat.h"
@@ -42,6 +43,12 @@ std::vector<Argument> ArgumentsOf(const Program& program, const Operation& opera
                          parameter.reduction, slot.rank});
   }
   return arguments;
+}
+
+// With more, a point has loads enough, and unrolling would only cost registers.
+bool HasFewArrays(const std::vector<Argument>& arguments) {
+  return std::ranges::count_if(arguments,
+                               [](const Argument& argument) { return argument.rank > 0; }) <= 2;
 }
 
 std::string StartOf(const Argument& argument) {
@@ -151,11 +158,12 @@ std::string ElementwiseEntry(const std::vector<Argument>& arguments, int rank, b
   if (indexed) {
     return Substitute(
         "struct $0_params { int64_t count;$1 };\n"
-        "STFD_ENTRY($0, $0_params) { stfd::sweep<stfd_sums>(p, [&](int64_t at, stfd_sums& sums) {"
+        "STFD_ENTRY($0, $0_params) { stfd::sweep<stfd_sums, $6>(p, [&](int64_t at, stfd_sums& "
+        "sums) {"
         "$2$3$4$5 }); }\n",
         kIndexedEntry, call.fields,
         strided ? Substitute(" stfd::point<$0> point(at, p.extent);", rank) : "", variables, loads,
-        call.Text());
+        call.Text(), HasFewArrays(arguments));
   }
   constexpr size_t kManyArguments = 8;  // Their own loads keep the memory busy.
   return Substitute(
@@ -221,14 +229,15 @@ std::string ParallelFor(const std::vector<Argument>& arguments, const Operation&
     parameters.push_back(StrCat(parameter, " ", argument.name));
     call.values.push_back(value);
   }
-  return Assemble(arguments, parameters,
-                  Substitute("struct stfd_params { int64_t count, step; uint64_t* violation;"
-                             " int64_t begin[$1], extent[$1];$2 };\n"
-                             "STFD_ENTRY($0, stfd_params) {"
-                             " stfd::sweep<stfd_sums>(p, [&](int64_t at, stfd_sums& sums) {"
-                             " stfd::point<$1> point(at, p.extent);$3 }); }\n",
-                             kIndexedEntry, rank, call.fields, call.Text()),
-                  operation.source);
+  return Assemble(
+      arguments, parameters,
+      Substitute("struct stfd_params { int64_t count, step; uint64_t* violation;"
+                 " int64_t begin[$1], extent[$1];$2 };\n"
+                 "STFD_ENTRY($0, stfd_params) {"
+                 " stfd::sweep<stfd_sums, $4>(p, [&](int64_t at, stfd_sums& sums) {"
+                 " stfd::point<$1> point(at, p.extent);$3 }); }\n",
+                 kIndexedEntry, rank, call.fields, call.Text(), HasFewArrays(arguments)),
+      operation.source);
 }
 
 }  // namespace

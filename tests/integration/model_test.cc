@@ -104,8 +104,8 @@ TEST_F(ModelTest, MalformedOperationsAndSlotsAreRefused) {
           "operations { repeat {} } tasks { operation: 3 }",
           "operations { repeat { count { slot: 1 } } } tasks { operation: 3 }",
           "operations { while_loop {} } tasks { operation: 3 arguments: 3 }",
-          "operations { while_loop { max_rounds { constant: -1 } } } "
-          "tasks { operation: 3 arguments: 3 }",
+          ("operations { while_loop { max_rounds { constant: -1 } } } "
+           "tasks { operation: 3 arguments: 3 }"),
           "operations { repeat { count { slot: 0 } } places { host {} } } tasks { operation: 3 }",
           filling("places {}"),
           filling("places { host {} } places { host {} }"),
@@ -223,8 +223,8 @@ TEST_F(ModelTest, MalformedCallsAreRefused) {
           calling("slots: [1, 2]", "arguments: [1, 2] body: 1") + "tasks { arguments: [1, 2] }",
           calling("slots: [1, 2]", "arguments: [1, 2] tokens { slot: 4 mode: ACCESS_MODE_READ }"),
           sized(3),
-          "subgraphs { operations { call {} } tasks {} } "
-          "operations { call {} } tasks { operation: 3 }",
+          ("subgraphs { operations { call {} } tasks {} } "
+           "operations { call {} } tasks { operation: 3 }"),
           "subgraphs { subgraphs {} } operations { call {} } tasks { operation: 3 }",
           "subgraphs {} operations { call {} places { host {} } } tasks { operation: 3 }",
           "subgraphs { operations { repeat { count { constant: 1 } } } tasks { body: 1 } } "

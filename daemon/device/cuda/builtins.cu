@@ -70,7 +70,8 @@ extern "C" __global__ void stfd_enter_loop(const LoopArguments loop) {
 extern "C" __global__ void stfd_end_round(const LoopArguments loop) {
   const uint64_t before = *static_cast<const volatile uint64_t*>(loop.counter);
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");  // In an unrolled body it starts early.
+  // In an unrolled body it starts early, and so does the next round.
+  asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
 #endif
   if (before != LoopArguments::kEnded && !GoesOn(loop, before + 1, Holds(loop))) {
     cudaGraphSetConditional(loop.handle, 0);

@@ -1,7 +1,6 @@
 #include "daemon/device/cuda/unrolled_body.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <utility>
 
 #include "daemon/base/errors.h"
@@ -19,8 +18,6 @@ bool UnrolledBody::Suits(const NodeGraph& graph, uint32_t index) {
     const auto* call = std::get_if<KernelNode>(&node);
     return call != nullptr && FunctionOf(*call->kernel).gated && call->shape.grid[0] <= kMaxBlocks;
   };
-  if (std::getenv("STFD_ROUNDS") && std::atoi(std::getenv("STFD_ROUNDS")) == 0)
-    return false;  // PROBE
   const auto& loop = std::get<LoopNode>(graph.nodes[index]);
   return loop.body_nodes > 0 && loop.body_nodes <= kMaxUnrolledNodes && loop.max_rounds > 1 &&
          std::ranges::all_of(graph.nodes.subspan(index + 1, loop.body_nodes), is_small);
@@ -44,25 +41,27 @@ absl::Status UnrolledBody::Build(const Context& context, const NodeGraph& graph,
     if (!followed[at]) predecessors.back().push_back(at);
   }
 
+  for (const auto& list : predecessors) starts_round_.push_back(list.empty());
+
   constexpr int kFirstWithEarlyLaunch = 90;
   const bool can_start_early = context.ComputeCapability() >= kFirstWithEarlyLaunch;
   const CUgraphEdgeData early{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                               .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
-  uint64_t rounds = std::min<uint64_t>(kUnrolledRounds, loop.max_rounds);
-  if (std::getenv("STFD_ROUNDS")) rounds = std::atoi(std::getenv("STFD_ROUNDS"));  // PROBE
+  const uint64_t rounds = std::min<uint64_t>(kUnrolledRounds, loop.max_rounds);
   for (size_t next = 0; next < rounds * kernels_.size(); ++next) {
     const size_t at = next % kernels_.size();
     const size_t first = next - at;
     const NodeScope scope(graph.names, at < loop.body_nodes ? index + 1 + at : index);
-    // A kernel reads its gate before it waits, so it starts only once the last round has ended.
-    const bool follows_round = first > 0 && predecessors[at].empty();
     CUgraphNode added = nullptr;
-    RETURN_IF_ERROR(CU(cuGraphAddKernelNode, &added, body,
-                       follows_round ? &nodes_[first - 1] : nullptr, follows_round ? 1 : 0,
-                       KernelParams(kernels_[at], gate_).get()));
+    RETURN_IF_ERROR(CU(cuGraphAddKernelNode, &added, body, nullptr, 0,
+                       KernelParams(kernels_[at], GateOf(at)).get()));
+    const CUgraphEdgeData* edge =
+        can_start_early && predecessors[at].size() <= 1 ? &early : nullptr;
     for (const uint32_t from : predecessors[at]) {
-      RETURN_IF_ERROR(CU(cuGraphAddDependencies, body, &nodes_[first + from], &added,
-                         can_start_early && predecessors[at].size() == 1 ? &early : nullptr, 1));
+      RETURN_IF_ERROR(CU(cuGraphAddDependencies, body, &nodes_[first + from], &added, edge, 1));
+    }
+    if (first > 0 && starts_round_[at]) {
+      RETURN_IF_ERROR(CU(cuGraphAddDependencies, body, &nodes_[first - 1], &added, edge, 1));
     }
     nodes_.push_back(added);
   }
@@ -72,7 +71,7 @@ absl::Status UnrolledBody::Build(const Context& context, const NodeGraph& graph,
 bool UnrolledBody::PatchKernel(CUgraphExec executable, uint32_t at, const KernelNode& node) {
   // Another would not wait for the one before it.
   if (at + 1 < kernels_.size() && !FunctionOf(*node.kernel).gated) return false;
-  const KernelParams params(kernels_[at] = node, gate_);
+  const KernelParams params(kernels_[at] = node, GateOf(at));
   for (size_t copy = at; copy < nodes_.size(); copy += kernels_.size()) {
     if (Api().cuGraphExecKernelNodeSetParams(executable, nodes_[copy], params.get()) !=
         CUDA_SUCCESS)

@@ -27,8 +27,12 @@ class UnrolledBody {
   bool PatchLoop(CUgraphExec executable, const LoopNode& loop, const KernelNode& end_round);
 
  private:
+  // See stfd_enter in daemon/ops/prelude.cc.
+  uint64_t GateOf(size_t at) const { return gate_ + (starts_round_[at] ? 1 : 0); }
+
   uint64_t gate_ = 0;
   std::vector<KernelNode> kernels_;  // Of one round, with the one that ends it.
+  std::vector<bool> starts_round_;   // Likewise.
   std::vector<CUgraphNode> nodes_;   // Of all copies, one round after another.
 };
 
