@@ -134,6 +134,26 @@ TEST_P(Conformance, LoopsWithNothingToDoStillCountTheirRounds) {
   }
 }
 
+TEST_P(Conformance, NestedLoopsMayHaveParallelBranchesAtEveryLevel) {
+  const auto x = client().zeros<int32_t>({6, 3, 2});
+  Graph graph;
+  for (int outer = 0; outer < 6; ++outer) {
+    graph.repeat(2, [&] {
+      AddTo(graph, x.select(0, outer).select(0, 0), 3);
+      for (const int inner : {1, 2}) {
+        const View<int32_t> pair = x.select(0, outer).select(0, inner);
+        graph.repeat(3, [&] {
+          for (const int i : {0, 1}) AddTo(graph, pair.slice(i, i + 1), 1);
+        });
+      }
+    });
+  }
+  for (int launch = 0; launch < 10; ++launch) {
+    EXPECT_FALSE(Submit(graph, CachePolicy::kAlways).loops.at(0).driven_by_engine);
+  }
+  EXPECT_EQ(x.to_vector(), Ints(36, 60));
+}
+
 TEST_P(Conformance, LoopsNestSixteenDeep) {
   const auto x = client().zeros<int32_t>({1});
   const auto submit = [&](int depth) {

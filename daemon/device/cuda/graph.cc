@@ -1,6 +1,7 @@
 #include "daemon/device/cuda/graph.h"
 
 #include <ranges>
+#include <utility>
 
 #include "daemon/base/errors.h"
 #include "daemon/device/cuda/node_params.h"
@@ -20,6 +21,16 @@ absl::Status AddKernel(CUgraphNode& added, CUgraph graph, std::span<const CUgrap
   return absl::OkStatus();
 }
 
+bool HasNestedLoops(std::span<const Node> nodes) {
+  for (size_t index = 0, body_end = 0; index < nodes.size(); ++index) {
+    const auto* loop = std::get_if<LoopNode>(&nodes[index]);
+    if (loop == nullptr) continue;
+    if (index < body_end) return true;
+    body_end = index + 1 + loop->body_nodes;
+  }
+  return false;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<CudaExecutable>> CudaExecutable::Create(const Resources& resources,
@@ -28,6 +39,7 @@ absl::StatusOr<std::unique_ptr<CudaExecutable>> CudaExecutable::Create(const Res
   auto result = std::make_unique<CudaExecutable>(resources, home);
   result->context_.MakeCurrent();
   RETURN_IF_ERROR(CU(cuGraphCreate, &result->graph_, 0));
+  result->serial_ = HasNestedLoops(graph.nodes);
   result->parts_.resize(graph.nodes.size());
   RETURN_IF_ERROR(result->AddAll(graph, 0, graph.nodes.size(), result->graph_, home).status());
   result->context_.MakeCurrent();
@@ -70,11 +82,15 @@ absl::StatusOr<std::vector<CUgraphNode>> CudaExecutable::AddAll(const NodeGraph&
     return index + 1 + (loop != nullptr ? loop->body_nodes : 0);
   };
   std::vector<CUgraphNode> after;
-  for (uint32_t index = begin; index < end; index = following(index)) {
+  uint16_t previous = 0;
+  for (uint32_t index = begin; index < end; previous = std::exchange(index, following(index))) {
     const Node& node = source.nodes[index];
+    const std::span<const uint16_t> predecessors =
+        serial_ ? std::span(&previous, index == begin ? 0 : 1)
+                : source.topology.Predecessors(index);
     after.clear();
     // Oldest first, as a graph that is written by hand would list them.
-    for (const uint16_t from : std::views::reverse(source.topology.Predecessors(index))) {
+    for (const uint16_t from : std::views::reverse(predecessors)) {
       after.push_back(parts_[from].last);
       parts_[from].has_successor = true;
     }
@@ -167,7 +183,7 @@ absl::Status CudaExecutable::Add(Part& part, const Position& at, const LoopNode&
   RETURN_IF_ERROR(CU(cuGraphAddNode, &part.last, at.graph, &part.first, nullptr, 1, &params));
   CUgraph body = params.conditional.phGraph_out[0];
   const KernelNode end_round = builtins.EndRound(node, loop.handle);
-  if (UnrolledBody::Suits(at.source, at.index)) {
+  if (!serial_ && UnrolledBody::Suits(at.source, at.index)) {
     loop.unrolled = std::make_unique<UnrolledBody>();
     RETURN_IF_ERROR(loop.unrolled->Build(context, at.source, at.index, end_round, body));
     for (uint32_t i = 1; i <= node.body_nodes; ++i) {

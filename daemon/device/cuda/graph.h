@@ -89,6 +89,9 @@ class CudaExecutable final : public Launchable {
   const Context context_;
   CUgraph graph_ = nullptr;  // A node can be patched only while its source graph lives.
   CUgraphExec executable_ = nullptr;
+  // Every node follows the one before it. Driver 580 can hang on nested conditional nodes whose
+  // bodies have parallel branches.
+  bool serial_ = false;
   std::vector<Part> parts_;  // By node.
   std::vector<HostPart> host_parts_;
   std::vector<LoopPart> loop_parts_;

@@ -93,6 +93,8 @@ uint64_t FakeFront::Prepare(uint64_t client, const std::string& kernel, int task
   request.mutable_original()->mutable_prepare();
   request.mutable_graph()->set_graph_def(graph.SerializeAsString());
   request.mutable_graph()->set_digest(Digest::Of(request.graph().graph_def()).Hex());
+  request.mutable_graph()->add_device_code(0);
+  request.mutable_graph()->add_host_code(0);
   request.mutable_graph()->add_client_modules(operation.kernel().module_digest());
   return Await(Send(client, request)).prepared().id();
 }
