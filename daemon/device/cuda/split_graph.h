@@ -11,7 +11,7 @@ namespace stfd::cuda {
 
 // A graph with loops that also has nodes of other places. Each loop is a CUDA graph of its own, in
 // its own context, and is launched among the other nodes as those are issued on streams.
-// With driver 580, some graphs that hold a conditional node and nodes of another context fault.
+// In a graph of another context it made launches four times as slow, on one GPU opened twice.
 class SplitExecutable final : public Launchable {
  public:
   static bool IsNeeded(Place home, const NodeGraph& graph);
