@@ -1,0 +1,5 @@
+config_setting(
+    name = "merge_sources",
+    define_values = {"merge_sources": "true"},
+    visibility = ["//visibility:public"],
+)

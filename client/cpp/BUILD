@@ -68,6 +68,7 @@ stfd_library(
         "wire.cc",
         "wire.h",
     ],
+    merge = True,
     visibility = ["//visibility:public"],
     deps = [
         ":dial",

@@ -15,7 +15,7 @@
 namespace stfd {
 namespace {
 
-using Describe = std::function<void(v1::Command&, uint64_t at, uint64_t size)>;
+using FillCommand = std::function<void(v1::Command&, uint64_t at, uint64_t size)>;
 using Consume = std::function<void(const v1::CommandDone&, uint64_t at, uint64_t size)>;
 
 detail::Connection& ConnectionOf(const detail::Handle* handle) {
@@ -25,7 +25,7 @@ detail::Connection& ConnectionOf(const detail::Handle* handle) {
 
 // Sends one command per chunk, a few ahead of the answers.
 void Transfer(const detail::Handle* handle, uint64_t buffer_size, uint64_t offset, uint64_t size,
-              const Describe& describe, const Consume& consume) {
+              const FillCommand& describe, const Consume& consume) {
   detail::Connection& connection = ConnectionOf(handle);
   // Now, or the first chunks of a write would land before the last was refused.
   if (offset > buffer_size || size > buffer_size - offset) {

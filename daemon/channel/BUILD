@@ -24,6 +24,7 @@ stfd_library(
         "ring_server.h",
         "wire.h",
     ],
+    merge = True,
     deps = [
         ":messages",
         "//daemon/ir",

@@ -59,6 +59,7 @@ stfd_library(
         "totals.h",
     ],
     hdrs = ["engine.h"],
+    merge = True,
     visibility = [
         "//daemon:__pkg__",
         "//daemon/engine/testing:__pkg__",

@@ -18,6 +18,7 @@ stfd_test(
         exclude = ["doomed_client.cc"],
     ),
     data = [":doomed_client"],
+    merge = True,
     visibility = ["//:__subpackages__"],
     deps = [
         "//client/cpp:admin",

@@ -74,6 +74,7 @@ stfd_test(
         "kernels.fatbin",
         ":stalled_client",
     ],
+    merge = True,
     visibility = ["//:__subpackages__"],
     deps = [
         ":slow_fill",

@@ -34,6 +34,7 @@ stfd_test(
         ":nvtx_logger.so",
         ":worker",
     ],
+    merge = True,
     deps = [
         "//examples/support:private_daemon",
         "//posix",

@@ -227,8 +227,8 @@ TEST_F(ModelTest, MalformedCallsAreRefused) {
            "operations { call {} } tasks { operation: 3 }"),
           "subgraphs { subgraphs {} } operations { call {} } tasks { operation: 3 }",
           "subgraphs {} operations { call {} places { host {} } } tasks { operation: 3 }",
-          "subgraphs { operations { repeat { count { constant: 1 } } } tasks { body: 1 } } "
-          "operations { call {} } tasks { operation: 3 } tasks { arguments: [1, 2] }",
+          ("subgraphs { operations { repeat { count { constant: 1 } } } tasks { body: 1 } } "
+           "operations { call {} } tasks { operation: 3 } tasks { arguments: [1, 2] }"),
       },
       /*names_task=*/false);
   EXPECT_THAT(Run(sized(2)), IsDone());

@@ -38,6 +38,7 @@ stfd_library(
         "unrolled_body.h",
     ],
     hdrs = ["backend.h"],
+    merge = True,
     visibility = [
         "//daemon:__pkg__",
         "//daemon/device:__pkg__",

@@ -35,7 +35,7 @@ absl::Status Load() {
   return CU(cuInit, 0);
 }
 
-ErrorKind KindOf(CUresult result) {
+ErrorKind KindOfResult(CUresult result) {
   switch (result) {
     case CUDA_ERROR_ASSERT:
     case CUDA_ERROR_CONTAINED:
@@ -79,8 +79,8 @@ absl::Status ErrorFrom(CUresult result, std::string_view call) {
   Api().cuGetErrorName(result, &name);
   Api().cuGetErrorString(result, &text);
   if (name == nullptr || text == nullptr)
-    return Fail(KindOf(result), call, ": CUDA error ", result);
-  return Fail(KindOf(result), call, ": ", text, " (", name, ")");
+    return Fail(KindOfResult(result), call, ": CUDA error ", result);
+  return Fail(KindOfResult(result), call, ": ", text, " (", name, ")");
 }
 
 void Context::MakeCurrent() const {
