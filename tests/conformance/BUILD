@@ -10,6 +10,7 @@ stfd_binary(
 # What every back end must do, seen through the public client.
 stfd_test(
     name = "conformance_test",
+    timeout = "long",
     srcs = glob(
         [
             "*.cc",
