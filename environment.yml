@@ -21,6 +21,7 @@ dependencies:
   - cli11=2.7
   - nlohmann_json=3.12
   - xxhash=0.8.3
+  - openblas=0.3
   # CUDA
   - cuda-version=13.0
   - cuda-nvcc=13.0
@@ -28,6 +29,8 @@ dependencies:
   - cuda-cudart-dev=13.0
   - cuda-driver-dev=13.0
   - cuda-nvtx-dev=13.0
+  - libcublas-dev=13
+  - libcusolver-dev=12
   - cccl=3.2.0
   # Lint
   - clang=22.1.0

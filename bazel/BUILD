@@ -1,5 +1,5 @@
 config_setting(
-    name = "merge_sources",
-    define_values = {"merge_sources": "true"},
+    name = "sanitizer",
+    define_values = {"sanitizer": "true"},
     visibility = ["//visibility:public"],
 )

@@ -6,11 +6,18 @@ _WARNINGS = [
     "-Werror",
     # Designated initialisers leave fields at their defaults on purpose.
     "-Wno-missing-field-initializers",
+    # GCC takes merged sources for headers, and then warns of their anonymous namespaces.
+    "-Wno-subobject-linkage",
 ]
 
-def _merged(name, srcs, deps):
-    """Under a sanitizer the sources compile as one, because parsing their headers takes most of the time."""
+def _merged(name, srcs = [], deps = [], **kwargs):
+    """A target's sources compile as one, because parsing their headers takes most of the time.
+
+    So a name in an anonymous namespace must be unique within the target.
+    """
     sources = [file for file in srcs if file.endswith(".cc")]
+    if len(sources) < 2:
+        return kwargs | {"deps": deps, "name": name, "srcs": srcs}
     lines = ['#include "%s/%s"' % (native.package_name(), file) for file in sources]
     native.genrule(
         name = name + "_merge",
@@ -18,32 +25,24 @@ def _merged(name, srcs, deps):
         cmd = "printf '%%s\\n' '%s' >$@" % "' '".join(lines),
     )
     native.cc_library(name = name + "_sources", textual_hdrs = sources)
-    return {
-        "deps": deps + select({"//bazel:merge_sources": [name + "_sources"], "//conditions:default": []}),
-        "srcs": select({
-            "//bazel:merge_sources": [name + "_merged.cc"] + [f for f in srcs if f not in sources],
-            "//conditions:default": srcs,
-        }),
+    return kwargs | {
+        "deps": deps + [name + "_sources"],
+        "name": name,
+        "srcs": [name + "_merged.cc"] + [file for file in srcs if file not in sources],
     }
 
-def stfd_library(name, merge = False, **kwargs):
-    if merge:
-        kwargs |= _merged(name, kwargs["srcs"], kwargs["deps"])
-    native.cc_library(name = name, copts = _WARNINGS, **kwargs)
+def stfd_library(name, **kwargs):
+    native.cc_library(copts = _WARNINGS, **_merged(name, **kwargs))
 
 def stfd_binary(name, **kwargs):
-    native.cc_binary(name = name, copts = _WARNINGS, **kwargs)
+    native.cc_binary(copts = _WARNINGS, **_merged(name, **kwargs))
 
-def stfd_test(name, deps, size = "medium", merge = False, **kwargs):
-    kwargs["deps"] = deps + ["@env//:gtest_main"]
-    if merge:
-        kwargs |= _merged(name, kwargs["srcs"], kwargs["deps"])
+def stfd_test(name, deps, size = "medium", **kwargs):
     native.cc_test(
-        name = name,
         # Tests spend their time waiting, not computing, and GoogleTest is slow to optimise.
         copts = _WARNINGS + ["-O0", "-U_FORTIFY_SOURCE"],
         size = size,
-        **kwargs
+        **_merged(name, deps = deps + ["@env//:gtest_main"], **kwargs)
     )
 
 def embedded_file(name, src, function, **kwargs):

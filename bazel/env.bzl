@@ -16,6 +16,8 @@ _LIBRARIES = {
     "gtest": (["gtest", "gmock"], ["gmock"], []),
     "gtest_main": ([], ["gmock_main"], [":gtest"]),
     "json": (["nlohmann"], [], []),
+    # Declarations only: OpenBLAS is loaded at run time.
+    "openblas_headers": (["cblas.h", "f77blas.h", "openblas_config.h"], [], []),
     "protobuf": (["google"], ["protobuf"], [":utf8"]),
     "spdlog": (["spdlog", "fmt"], ["spdlog"], []),
     "utf8": (["utf8_range.h", "utf8_validity.h"], ["utf8_range"], [":absl"]),

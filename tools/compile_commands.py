@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tools.workspace import DISK_CACHE, ROOT, bazel_info, output_of
 
-_GCC_ONLY = ("-fno-canonical-system-headers", "-frandom-seed=", "-Werror", "-MD")
+_GCC_ONLY = ("-fno-canonical-system-headers", "-frandom-seed=", "-Werror", "-MD", "-Wno-subobject")
 _OUTPUTS = ("-MF", "-o", "-c")
 # Such a folder only holds links to its package's headers, and may not be built yet.
 _VIRTUAL_INCLUDES = re.compile(r"bazel-out/[^/]+/bin/(.*)/_virtual_includes/.*")
@@ -17,6 +17,7 @@ _VIRTUAL_INCLUDES = re.compile(r"bazel-out/[^/]+/bin/(.*)/_virtual_includes/.*")
 @dataclass
 class CompileCommand:
     source: str
+    path: Path
     compiler: str
     flags: list[str]
     project_folders: list[Path]  # Where its own and its generated headers are.
@@ -29,7 +30,7 @@ class CompileCommand:
             for folder in self.project_folders
         ]
         includes += [f"-isystem{folder}" for folder in self.library_folders]
-        return [self.compiler, *self.flags, *includes, "-c", self.source]
+        return [self.compiler, *self.flags, *includes, "-c", str(self.path)]
 
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
@@ -49,8 +50,10 @@ def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
 
 
 def load() -> dict[str, CompileCommand]:
-    """By source file. Builds the generated headers, and compiles nothing."""
-    headers = output_of("bazel", "query", r'filter("\.h$", kind("generated file", //...:*))')
+    """By source file. Builds the generated headers and merged sources, and compiles nothing."""
+    headers = output_of(
+        "bazel", "query", r'filter("(\.h|_merged\.cc)$", kind("generated file", //...:*))'
+    )
     output_of("bazel", "build", DISK_CACHE, *headers.split())
     aquery = ["aquery", "--output=jsonproto", "--noinclude_artifacts", "--build_manual_tests"]
     actions = json.loads(output_of("bazel", *aquery, 'mnemonic("CppCompile", //...)'))["actions"]
@@ -68,5 +71,6 @@ def load() -> dict[str, CompileCommand]:
             if "external/" not in folder
         ]
         libraries = [fetched / folder for folder in folders if folder.startswith("external/")]
-        commands[source] = CompileCommand(source, compiler, flags, project, libraries)
+        path = (built if source.startswith("bazel-out/") else ROOT) / source
+        commands[source] = CompileCommand(source, path, compiler, flags, project, libraries)
     return commands

@@ -29,7 +29,7 @@ _ANY_FUNCTION_CASE = {
 
 
 def _options(source: str) -> list[str]:
-    if source.startswith(_SNAKE_CASE):
+    if source.partition("/bin/")[2].startswith(_SNAKE_CASE) or source.startswith(_SNAKE_CASE):
         return [f"--config={json.dumps(_ANY_FUNCTION_CASE)}"]
     # Their headers are checked with their own sources.
     return [f"--exclude-header-filter=^{re.escape(str(ROOT))}/({'|'.join(_SNAKE_CASE)})"]
@@ -43,8 +43,8 @@ def _scan(path: Path) -> tuple[str, list[str]]:
 
 
 def _inputs(command: CompileCommand) -> list[Path]:
-    """The source, and the project's headers that it may reach under any #if."""
-    files = [ROOT / command.source]
+    """The source, and the project's files that it may reach under any #if."""
+    files = [command.path]
     for file in files:
         for name in _scan(file)[1]:
             candidates = (folder / name for folder in (file.parent, *command.project_folders))
@@ -65,8 +65,9 @@ def _stamp(command: CompileCommand, inputs: list[Path]) -> Path:
     return _CLEAN / hashlib.sha256("\0".join(key).encode()).hexdigest()
 
 
-def _findings(source: str, stamp: Path, database: str) -> list[str]:
-    command = ["clang-tidy", "--quiet", "-p", database, *_options(source), source]
+def _findings(unit: CompileCommand, stamp: Path, database: str) -> list[str]:
+    source = unit.source
+    command = ["clang-tidy", "--quiet", "-p", database, *_options(source), str(unit.path)]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     if done.returncode == 0:
         stamp.touch()
@@ -76,31 +77,42 @@ def _findings(source: str, stamp: Path, database: str) -> list[str]:
 
 
 def check(files: list[str]) -> bool:
-    """Checks the .cc files, and the headers through the sources that include them."""
-    commands = compile_commands.load()
-    unbuilt = [file for file in files if file.endswith(".cc") and file not in commands]
-    for file in unbuilt:
-        print(f"{file}: no Bazel target compiles this file")
-
-    ours = [command for command in commands.values() if (ROOT / command.source).is_file()]
-    inputs = {c.source: _inputs(c) for c in ours if not c.source.startswith("bazel-out/")}
-    sources = [file for file in files if file in inputs]
-    for header in (ROOT / file for file in files if file.endswith(".h")):
-        if not any(header in inputs[source] for source in sources):
-            sources += [source for source in inputs if header in inputs[source]][:1]
+    """Checks the files through the translation units that have them."""
+    commands = {
+        source: command
+        for source, command in compile_commands.load().items()
+        if source.endswith("_merged.cc") or not source.startswith(("bazel-out/", "external/"))
+    }
+    inputs = {source: _inputs(command) for source, command in commands.items()}
+    sources: list[str] = []
+    unbuilt = []
+    for file in sorted(files, key=lambda file: file.endswith(".h")):
+        units = [source for source in inputs if ROOT / file in inputs[source]]
+        if not units and file.endswith(".cc"):
+            unbuilt.append(file)
+            print(f"{file}: no Bazel target compiles this file")
+        if not set(units) & set(sources):
+            sources += units[:1]
+    sources.sort(key=lambda source: -len(inputs[source]))  # The slowest first.
     stamps = {source: _stamp(commands[source], inputs[source]) for source in sources}
     stale = [source for source in sources if not stamps[source].exists()]
     print(f"{len(stale)} of {len(sources)} sources need checking", flush=True)
 
     _CLEAN.mkdir(exist_ok=True)
     entries = [
-        {"directory": str(ROOT), "file": source, "arguments": commands[source].arguments()}
+        {
+            "directory": str(ROOT),
+            "file": str(commands[source].path),
+            "arguments": commands[source].arguments(),
+        }
         for source in stale
     ]
     seen: set[str] = set()
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(CORES) as pool:
         Path(database, "compile_commands.json").write_text(json.dumps(entries))
-        for findings in pool.map(lambda file: _findings(file, stamps[file], database), stale):
+        for findings in pool.map(
+            lambda file: _findings(commands[file], stamps[file], database), stale
+        ):
             # A header's finding comes once from every source that includes it.
             for finding in findings:
                 if (headline := finding.partition("\n")[0]) not in seen:

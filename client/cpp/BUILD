@@ -68,7 +68,6 @@ stfd_library(
         "wire.cc",
         "wire.h",
     ],
-    merge = True,
     visibility = ["//visibility:public"],
     deps = [
         ":dial",

@@ -29,6 +29,7 @@ enum class ErrorKind : uint8_t {
   kInternal,
   kOutOfBounds,
   kFenceBroken,
+  kNotPositiveDefinite,
 };
 
 // Optional facts beside the message.

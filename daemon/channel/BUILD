@@ -24,7 +24,6 @@ stfd_library(
         "ring_server.h",
         "wire.h",
     ],
-    merge = True,
     deps = [
         ":messages",
         "//daemon/ir",

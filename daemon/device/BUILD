@@ -19,6 +19,7 @@ stfd_library(
     ],
     deps = [
         "//daemon/ir",
+        "//posix",
         "@env//:nvtx",
     ],
 )

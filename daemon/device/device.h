@@ -3,6 +3,8 @@
 // Calls marked FREEZES wait for every running kernel and block all other threads of the context
 // meanwhile. The engine makes them only through its maintenance queue.
 //
+// Calls marked LOADS compute for up to a second, and freeze the context for moments of that.
+//
 // An error of kind kEngineLost means that the device is beyond use in this process.
 #pragma once
 
@@ -16,7 +18,9 @@
 
 #include "absl/status/statusor.h"
 #include "daemon/base/clock.h"
+#include "daemon/base/errors.h"
 #include "daemon/ir/node.h"
+#include "posix/unique_fd.h"
 
 namespace stfd {
 
@@ -39,6 +43,11 @@ class Memory {
   uint64_t address() const { return address_; }
   uint64_t size() const { return size_; }
   bool freezes() const { return freezes_; }
+
+  // A descriptor with which another process can map all of it. Only for what a GPU has allocated.
+  virtual absl::StatusOr<posix::UniqueFd> Export() const {
+    return Fail(ErrorKind::kUnsupported, "only the memory of a GPU can be mapped in this way");
+  }
 
  private:
   uint64_t address_;
@@ -132,6 +141,14 @@ class Machine {
   // A shared object from the host compiler. Its kernels are the entries in daemon/ir/entries.h.
   virtual absl::StatusOr<std::unique_ptr<Module>> LoadOnHost(const Digest& digest,
                                                              const std::string& image) = 0;
+
+  // Opens the shared libraries that the routine needs there, or says which is missing. It may take
+  // seconds, but touches no context. Only `folders` are searched, unless there is none.
+  virtual absl::Status OpenLibrary(Routine routine, Place place,
+                                   std::span<const std::string> folders) = 0;
+  // LOADS. After OpenLibrary. Nodes of this call can then be made, patched and issued without
+  // freezing. An error says why the library cannot do the call.
+  virtual absl::StatusOr<CallCost> PrepareCall(const LibraryCall& call) = 0;
 
   Device& device(Place place) const { return *devices()[place]; }
 };

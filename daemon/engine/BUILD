@@ -59,7 +59,6 @@ stfd_library(
         "totals.h",
     ],
     hdrs = ["engine.h"],
-    merge = True,
     visibility = [
         "//daemon:__pkg__",
         "//daemon/engine/testing:__pkg__",

@@ -27,7 +27,6 @@ stfd_library(
         "front.h",
         "options.h",
     ],
-    merge = True,
     visibility = ["//daemon:__pkg__"],
     deps = [
         "//daemon/base:subprocess",

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <cstddef>
 #include <cstdint>
 
 namespace stfd {
@@ -23,6 +25,19 @@ inline constexpr const char* kFlatEntry = "stfd_flat";
 inline constexpr const char* kIndexedEntry = "stfd_indexed";
 inline constexpr const char* kCombineEntry = "stfd_combine";
 
+// The module of an algorithm has the first few of these instead. Each takes PassArguments.
+inline constexpr std::array kPassEntries = {"stfd_pass0", "stfd_pass1", "stfd_pass2", "stfd_pass3",
+                                            "stfd_pass4", "stfd_pass5", "stfd_pass6", "stfd_pass7"};
+inline constexpr size_t kPassConstants = 8;
+
+struct PassArguments {
+  uint64_t workspace;  // Aligned to 256 bytes. Its contents are undefined at the first pass.
+  uint64_t violation;  // If the operation reports.
+  // By parameter: a number, which comes first in its word; or the address of a contiguous array.
+  std::array<uint64_t, 8> arguments;
+  std::array<int64_t, kPassConstants> constants;
+};
+
 inline constexpr uint32_t kGeneratedBlock = 256;
 
 // Threads loop, so the grid need not cover a huge task. In a large flat one each takes four
@@ -33,9 +48,16 @@ constexpr uint32_t GeneratedBlocks(uint64_t count, bool flat, bool reduces) {
       std::min<uint64_t>((count + per_block - 1) / per_block, reduces ? 4096 : 1 << 22));
 }
 
-// An index that a task may not use. A thread stores all of it at once.
+// Why a task failed. A thread stores all of it at once.
 struct alignas(16) Violation {
-  enum class Kind : uint16_t { kNone, kOutside, kOtherRow };
+  enum class Kind : uint16_t {
+    kNone,
+    kOutside,
+    kOtherRow,
+    kBadOffset,            // Element `index` of the argument falls, or lies outside the values.
+    kBadColumn,            // Element `index` of the argument lies outside the vector.
+    kNotPositiveDefinite,  // The leading minor of order `index` is not.
+  };
 
   Kind kind = Kind::kNone;
   uint16_t axis = 0;

@@ -24,7 +24,14 @@ inline constexpr uint32_t kStructBytes = 4096;
 inline constexpr uint64_t kScalarBytes = 64 << 20;  // Of all scalar slots of a graph together.
 inline constexpr uint32_t kInlineTransfers = 256;   // Inputs and outputs of one launch.
 
-inline constexpr uint32_t kFencePoints = 64;  // Waits and signals of one command.
+inline constexpr uint32_t kFencePoints = 64;     // Waits and signals of one command.
+inline constexpr uint32_t kLibraryCalls = 4096;  // Different ones, in a launch.
+inline constexpr uint32_t kMatrixExtent = 2'147'483'647;
+inline constexpr uint32_t kHistogramBins = 1 << 30;
+// Of a module's source. Its headers count towards kSourceBytes.
+inline constexpr uint32_t kDefines = 1024;
+inline constexpr uint32_t kHeaders = 1024;
+inline constexpr uint32_t kNameExpressions = 1024;
 inline constexpr uint32_t kLoops = 65'536;
 inline constexpr uint32_t kLoopDepth = 16;
 inline constexpr uint32_t kSectionDepth = 64;

@@ -10,6 +10,8 @@
 
 #include "absl/container/inlined_vector.h"
 #include "daemon/base/digest.h"
+#include "daemon/ir/entries.h"
+#include "daemon/ir/library_call.h"
 #include "daemon/ir/types.h"
 #include "daemon/ir/view.h"
 
@@ -39,6 +41,13 @@ struct LaunchShape {
   bool cooperative = false;
 
   bool operator==(const LaunchShape&) const = default;
+};
+
+// One launch among those that an algorithm takes. See PassArguments.
+struct Pass {
+  uint8_t entry = 0;
+  LaunchShape shape;
+  std::array<int64_t, kPassConstants> constants{};
 };
 
 struct KernelNode {
@@ -121,17 +130,49 @@ struct LoopNode {
   bool operator==(const LoopNode&) const = default;
 };
 
-using Node = std::variant<KernelNode, CopyNode, FillNode, StridedCopyNode, EmptyNode, LoopNode>;
+// A call that Machine::PrepareCall has accepted. Each address is in the memory of the call's place,
+// or is 0 if the call has no use for it. A patch can change all but the call.
+struct LibraryNode {
+  LibraryCall call;
+  uint64_t a = 0;
+  uint64_t b = 0;
+  uint64_t c = 0;
+  uint64_t bias = 0;
+  uint64_t workspace = 0;    // Aligned to 256 bytes. Nothing else uses it while the node runs.
+  uint64_t violation = 0;    // Of a potrf, in pinned host memory. Written only on failure.
+  uint64_t allocations = 0;  // Changes when one behind an address does. See Location.
+  // The bits of doubles, so that a NaN equals itself.
+  uint64_t alpha = 0;
+  uint64_t beta = 0;
+
+  bool operator==(const LibraryNode&) const = default;
+};
+
+using Node =
+    std::variant<KernelNode, CopyNode, FillNode, StridedCopyNode, EmptyNode, LoopNode, LibraryNode>;
 
 // The edges of one graph. Nodes are numbered from 0, each after its predecessors.
 class Topology {
  public:
   // Instantiating a much larger graph freezes the whole CUDA context.
   static constexpr uint32_t kMaxNodes = 1024;
+  // Counting each library node as all that it stands for.
+  static constexpr uint32_t kMaxDriverNodes = 2048;
 
   // Edges lead to the node that is added next.
   void AddEdgeFrom(uint16_t node) { predecessors_.push_back(node); }
   void AddNode() { starts_.push_back(static_cast<uint32_t>(predecessors_.size())); }
+
+  // Adds the nodes of `other` from `first` up to `end`, and the edges between those.
+  void Append(const Topology& other, uint32_t first, uint32_t end) {
+    const uint32_t base = nodes();
+    for (uint32_t node = first; node < end; ++node) {
+      for (const uint16_t from : other.Predecessors(node)) {
+        if (from >= first) AddEdgeFrom(base + from - first);
+      }
+      AddNode();
+    }
+  }
 
   uint32_t nodes() const { return static_cast<uint32_t>(starts_.size() - 1); }
   uint32_t edges() const { return starts_.back(); }

@@ -20,11 +20,13 @@ enum class Form : uint8_t {
   kFlatKernel,
   kIndexedKernel,
   kCombineKernel,  // Ends a reduction.
+  kPassKernel,     // A part of an algorithm.
   kFill,
   kCopy,
   kStridedCopy,
   kEmpty,
   kLoop,
+  kLibrary,
 };
 
 constexpr bool IsKernel(Form form) { return form >= Form::kUserKernel && form < Form::kFill; }
@@ -63,20 +65,31 @@ struct Step {
   Place place = 0;
   bool inferred = false;    // A copy that no task asked for.
   bool accumulate = false;  // Of a combine.
-  // Into Plan::operands: one for each array of the task; a copy's source and destination; or a
-  // combine's partial results and result. With kNone it works on the task's bound views.
+  // Into Plan::operands: one for each array of the task, then a library task's workspace; a copy's
+  // source and destination; or a combine's partial results and result. With kNone it works on the
+  // task's bound views.
   uint32_t first_operand = kNone;
-  // Of a kernel, an index in Plan::kernels, if any. Of a combine its parameter. Of a loop an index
-  // in Plan::loops.
+  // Of a kernel that reports, an index in Plan::checks. Of a combine its parameter. Of a pass, a
+  // library call or a loop, an index in Plan::passes, calls or loops.
   uint32_t detail = kNone;
 };
 
 // A Program lowered to nodes and edges, for all bindings of one signature. Immutable.
 struct Plan {
-  // What a split or checked parallel_for needs beside its operands.
-  struct KernelDetail {
-    std::optional<Rows> rows;  // Of the box.
-    uint32_t check = 0;        // An index in `checks`.
+  // A task, or a piece of one, that can leave a Violation.
+  struct Check {
+    uint32_t task = 0;
+    std::optional<Rows> rows;  // Of a piece's box.
+  };
+  // `check` is an index in `checks`, if the task reports.
+  struct PassDetail {
+    Pass pass;
+    uint32_t check = Step::kNone;
+  };
+  struct CallDetail {
+    LibraryCall call;
+    uint32_t driver_nodes = 1;
+    uint32_t check = Step::kNone;
   };
 
   // One per loop of the program, also for those that never run.
@@ -105,9 +118,10 @@ struct Plan {
 
   std::vector<Step> nodes;
   std::vector<Operand> operands;
-  std::vector<KernelDetail> kernels;
+  std::vector<PassDetail> passes;
+  std::vector<CallDetail> calls;
   std::vector<Loop> loops;
-  std::vector<uint32_t> checks;  // The tasks that report violations.
+  std::vector<Check> checks;
   std::vector<Segment> segments;
   std::vector<Stage> stages;  // They run one after another.
 

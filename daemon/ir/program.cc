@@ -16,6 +16,16 @@ std::string Program::DescribeSlot(uint32_t slot) const {
 
 bool Operation::Reduces() const { return std::ranges::any_of(parameters, &Parameter::Reduces); }
 
+bool Operation::Reports() const {
+  return (kind == OpKind::kParallelFor && (check_bounds || IsSplit())) ||
+         routine.kind == Routine::kSegmentedReduce || routine.kind == Routine::kSpmv ||
+         routine.kind == Routine::kPotrf;
+}
+
+size_t Operation::IndexOf(std::string_view parameter) const {
+  return std::ranges::find(parameters, parameter, &Parameter::name) - parameters.begin();
+}
+
 bool Operation::RunsOnHost() const { return std::ranges::any_of(places, &std::string::empty); }
 
 bool Operation::RunsOnDevice() const {

@@ -6,10 +6,12 @@
 #include <limits>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "daemon/base/digest.h"
+#include "daemon/ir/routine.h"
 #include "daemon/ir/types.h"
 
 namespace stfd {
@@ -55,7 +57,17 @@ struct Slot {
   uint32_t first_size = 0;
 };
 
-enum class OpKind : uint8_t { kMap, kParallelFor, kKernel, kCopy, kFill, kRepeat, kWhile };
+enum class OpKind : uint8_t {
+  kMap,
+  kParallelFor,
+  kKernel,
+  kCopy,
+  kFill,
+  kRepeat,
+  kWhile,
+  kAlgorithm,      // A Routine that becomes generated kernels.
+  kLinearAlgebra,  // A Routine that becomes a LibraryNode.
+};
 
 struct Parameter {
   std::string name;
@@ -88,14 +100,27 @@ struct Operation {
   bool cyclic = false;
   bool check_bounds = false;
 
+  // Of a library task. `source` is its operator or predicate.
+  RoutineOptions routine;
+  std::string equal_source;
+
   bool IsLoop() const { return kind == OpKind::kRepeat || kind == OpKind::kWhile; }
   bool HasSource() const { return kind == OpKind::kMap || kind == OpKind::kParallelFor; }
+  bool IsLibrary() const { return routine.kind != Routine::kNone; }
+  // Whether we compile a module for it.
+  bool IsGenerated() const {
+    return HasSource() || kind == OpKind::kFill || kind == OpKind::kAlgorithm;
+  }
+  bool HasClientCode() const { return HasSource() || !source.empty() || !equal_source.empty(); }
+  // One past the last if it has none of that name.
+  size_t IndexOf(std::string_view parameter) const;
+  bool Has(std::string_view parameter) const { return IndexOf(parameter) < parameters.size(); }
   bool IsSplit() const { return places.size() > 1; }
   bool Reduces() const;
   bool RunsOnHost() const;
   bool RunsOnDevice() const;
-  // Whether its kernel reports indices that it may not use.
-  bool ChecksIndices() const { return kind == OpKind::kParallelFor && (check_bounds || IsSplit()); }
+  // Whether it can leave a Violation.
+  bool Reports() const;
 };
 
 struct TokenUse {
@@ -122,7 +147,7 @@ struct Program {
   absl::flat_hash_map<std::string, uint32_t> slot_by_name;
   uint64_t device_quota_bytes = 0;  // 0 for the daemon's.
   // Whether each task can be one node on the memory that is bound: it has no temporary, token,
-  // reduction, place, loop or check.
+  // reduction, place, loop, check or library task.
   bool plain = true;
 
   std::vector<uint32_t> data_slots;    // Slot indices, by Slot::at.

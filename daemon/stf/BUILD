@@ -45,7 +45,6 @@ stfd_library(
         "temporaries.h",
         "workspace.h",
     ],
-    merge = True,
     visibility = ["//daemon/engine:__pkg__"],
     deps = ["//daemon/ir"],
 )

@@ -19,7 +19,6 @@ stfd_test(
         exclude = ["doomed_client.cc"],
     ),
     data = [":doomed_client"],
-    merge = True,
     visibility = ["//:__subpackages__"],
     deps = [
         "//client/cpp:admin",

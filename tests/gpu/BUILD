@@ -74,7 +74,6 @@ stfd_test(
         "kernels.fatbin",
         ":stalled_client",
     ],
-    merge = True,
     visibility = ["//:__subpackages__"],
     deps = [
         ":slow_fill",

@@ -34,7 +34,6 @@ stfd_test(
         ":nvtx_logger.so",
         ":worker",
     ],
-    merge = True,
     deps = [
         "//examples/support:private_daemon",
         "//posix",

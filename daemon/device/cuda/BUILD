@@ -38,7 +38,6 @@ stfd_library(
         "unrolled_body.h",
     ],
     hdrs = ["backend.h"],
-    merge = True,
     visibility = [
         "//daemon:__pkg__",
         "//daemon/device:__pkg__",

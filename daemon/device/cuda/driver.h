@@ -65,6 +65,7 @@
   X(cuMemAddressFree)                            \
   X(cuMemAddressReserve)                         \
   X(cuMemCreate)                                 \
+  X(cuMemExportToShareableHandle)                \
   X(cuMemFreeHost)                               \
   X(cuMemGetAddressRange)                        \
   X(cuMemGetAllocationPropertiesFromHandle)      \
@@ -74,6 +75,7 @@
   X(cuMemImportFromShareableHandle)              \
   X(cuMemMap)                                    \
   X(cuMemRelease)                                \
+  X(cuMemRetainAllocationHandle)                 \
   X(cuMemSetAccess)                              \
   X(cuMemUnmap)                                  \
   X(cuMemcpyAsync)                               \

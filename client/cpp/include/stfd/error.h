@@ -25,6 +25,7 @@ enum class ErrorCode : uint16_t {
   kInternal,
   kOutOfBounds,
   kFenceBroken,
+  kNotPositiveDefinite,
 };
 
 // What this library throws. what() ends with the compiler's log, if there is one.
