@@ -26,7 +26,9 @@ struct CUstream_st;
 namespace stfd {
 
 namespace detail {
+class Heap;
 struct PreparedState;
+class Resource;
 class SubmitCache;
 }  // namespace detail
 
@@ -210,6 +212,7 @@ class Client {
   Future wait(const FencePoint& point);
 
   Module compile(std::string_view cuda_source);
+  Module compile(std::string_view cuda_source, const CompileOptions& options);
   Module load_ptx(std::string_view ptx);
   Module load_cubin(std::string_view image);
   Module load_fatbin(std::string_view image);
@@ -236,12 +239,15 @@ class Client {
   bool uses_ring() const;
 
  private:
+  friend class detail::Resource;
+
   static Extents shape_for(int64_t count, const std::optional<Extents>& shape);
   Buffer open_sized(std::string_view token, uint64_t size);
-  Module load(int kind, std::string_view code);
+  Module load(int kind, std::string_view code, const CompileOptions& options = {});
 
   std::shared_ptr<detail::Connection> connection_;
   std::unique_ptr<detail::SubmitCache> submitted_;
+  std::shared_ptr<detail::Heap> heap_;  // What its memory resources have allocated.
 };
 
 }  // namespace stfd

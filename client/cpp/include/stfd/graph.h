@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "stfd/library.h"
 #include "stfd/module.h"
 #include "stfd/place.h"
 #include "stfd/slots.h"
@@ -134,6 +135,50 @@ class Graph {
   TaskRef copy(const Operand& from, const Operand& to);
   // A number is converted to the array's type. `read` of an array of rank 0 must have that type.
   TaskRef fill(const Operand& to, const Argument& value);
+
+  // Library tasks take inputs, then outputs, then options. docs/library.md gives their types and
+  // shapes. An Argument is a number: a literal, a Param, a Size, or `read` of an array of rank 0.
+
+  // All of `values` into a result of rank 0, or one axis into a result without that axis.
+  TaskRef reduce(const Operand& values, const Operand& result, Reduction reduction,
+                 std::optional<uint32_t> axis = std::nullopt);
+  // Result i combines the values from offsets[i] up to offsets[i + 1].
+  TaskRef segmented_reduce(const Operand& values, const Operand& offsets, const Operand& result,
+                           Reduction reduction);
+  // `index` is of int64_t. Of equal elements the first counts; with none but NaN it is -1.
+  TaskRef arg_min(const Operand& values, const Operand& index, const ArgOptions& options = {});
+  TaskRef arg_max(const Operand& values, const Operand& index, const ArgOptions& options = {});
+  TaskRef scan(const Operand& values, const Operand& result, const ScanOptions& options = {});
+  // Each run of equal neighbouring keys is scanned by itself.
+  TaskRef scan_by_key(const Operand& keys, const Operand& values, const Operand& result,
+                      const ScanByKeyOptions& options = {});
+  // Both are stable.
+  TaskRef sort(const Operand& keys, const Operand& sorted_keys, const SortOptions& options = {});
+  TaskRef sort_pairs(const Operand& keys, const Operand& values, const Operand& sorted_keys,
+                     const Operand& sorted_values, const SortOptions& options = {});
+  // The result has the chosen values, then zeros. `count` is an int64_t of rank 0. `predicate` is
+  // C++ that says whether to choose the value `x`.
+  TaskRef select(const Operand& values, const Operand& flags, const Operand& result,
+                 const Operand& count);
+  TaskRef select_if(const Operand& values, const Operand& result, const Operand& count,
+                    std::string_view predicate);
+  // Bins of equal width, or between `edges`. A bin has its lower edge, and not its upper one.
+  TaskRef histogram(const Operand& samples, const Operand& counts, const Argument& lower,
+                    const Argument& upper);
+  TaskRef histogram(const Operand& samples, const Operand& edges, const Operand& counts);
+  // y = alpha * A x + beta * y, for A in CSR form.
+  TaskRef spmv(const Operand& row_offsets, const Operand& columns, const Operand& values,
+               const Operand& x, const Operand& y, const SpmvOptions& options = {});
+  // result = activation(alpha * a b + beta * result + bias). With rank 3 the first axis is a batch.
+  TaskRef matmul(const Operand& a, const Operand& b, const Operand& result,
+                 const MatmulOptions& options = {});
+  // c = alpha * a a^T + beta * c, in one triangle of c.
+  TaskRef syrk(const Operand& a, const Operand& c, const SyrkOptions& options = {});
+  // Overwrites b with the x for which a x = alpha * b, or x a = alpha * b.
+  TaskRef trsm(const Operand& a, const Operand& b, const TrsmOptions& options = {});
+  // Overwrites one triangle with the L of a = L L^T, or the U of a = U^T U. The launch fails with
+  // kNotPositiveDefinite if there is none.
+  TaskRef potrf(const Operand& a, Triangle triangle = Triangle::kLower);
 
   // `body` is called once, at once, and adds tasks to this graph. If it throws, the loop or section
   // ends after the tasks that it has added.

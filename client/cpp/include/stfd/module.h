@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -10,6 +12,24 @@ namespace stfd {
 namespace detail {
 class Handle;
 }  // namespace detail
+
+// For Client::compile.
+struct CompileOptions {
+  std::vector<std::string> defines = {};  // Each "NAME" or "NAME=VALUE".
+  // The text of what the source can include, by the name in the #include.
+  std::map<std::string, std::string> headers = {};
+  // Kernels to instantiate, such as "scale<float, 4>". Each is then a name for Module::kernel.
+  std::vector<std::string> name_expressions = {};
+  std::string source_name = {};  // In the compiler's messages. If empty, "source".
+};
+
+// Where a module's machine code came from.
+enum class CodeOrigin : uint8_t {
+  kNone,         // It was not given as source, or the daemon does not say.
+  kCompiled,     // For this call.
+  kMemory,       // An earlier call, of any client, had it compiled or read, or was doing so.
+  kStateFolder,  // The daemon had kept it on disk.
+};
 
 // A kernel for Graph::kernel. It keeps its module loaded.
 class Kernel {
@@ -30,12 +50,14 @@ class Kernel {
 // CUDA code that the daemon has loaded. Copies share it.
 class Module {
  public:
-  // By symbol, or by plain C++ name. A name that it lacks is refused when a graph is prepared.
+  // By symbol, by plain C++ name, or by one of CompileOptions::name_expressions. A name that it
+  // lacks is refused when a graph is prepared.
   Kernel kernel(std::string name) const { return {handle_, digest_, std::move(name)}; }
 
   const std::vector<std::string>& symbols() const { return symbols_; }
   // The compiler's warnings.
   const std::string& compile_log() const { return compile_log_; }
+  CodeOrigin origin() const { return origin_; }
 
  private:
   friend class Client;
@@ -45,6 +67,7 @@ class Module {
   std::string digest_;
   std::vector<std::string> symbols_;
   std::string compile_log_;
+  CodeOrigin origin_ = CodeOrigin::kNone;
 };
 
 }  // namespace stfd

@@ -7,6 +7,7 @@
 #include "stfd/fence.h"
 #include "stfd/future.h"
 #include "stfd/graph.h"
+#include "stfd/library.h"
 #include "stfd/module.h"
 #include "stfd/place.h"
 #include "stfd/slots.h"

@@ -59,8 +59,13 @@ class AnyView {
   AnyView slice_axis(size_t axis, int64_t begin, int64_t end, int64_t step = 1) const;
   // One index of an axis, which goes.
   AnyView select(size_t axis, int64_t index) const;
-  // Reverses the axes.
+  // One of the tiles of `tile_shape` that cover the view: tile({i, j}, {64, 64}). The last along an
+  // axis may be smaller.
+  AnyView tile(const Extents& index, const Extents& tile_shape) const;
+  // Reverses the axes. That of a contiguous matrix is column-major.
   AnyView transposed() const;
+  // Exchanges two axes: transposed(1, 2) transposes each matrix of a batch.
+  AnyView transposed(size_t axis, size_t other_axis) const;
   // Of a contiguous view.
   AnyView reshaped(const Extents& shape) const;
   // Repeats axes of extent 1, and adds leading ones. For reading only.
@@ -89,7 +94,13 @@ class View : public AnyView {
     return View(AnyView::slice_axis(axis, begin, end, step));
   }
   View select(size_t axis, int64_t index) const { return View(AnyView::select(axis, index)); }
+  View tile(const Extents& index, const Extents& tile_shape) const {
+    return View(AnyView::tile(index, tile_shape));
+  }
   View transposed() const { return View(AnyView::transposed()); }
+  View transposed(size_t axis, size_t other_axis) const {
+    return View(AnyView::transposed(axis, other_axis));
+  }
   View reshaped(const Extents& shape) const { return View(AnyView::reshaped(shape)); }
   View broadcast(const Extents& shape) const { return View(AnyView::broadcast(shape)); }
 
