@@ -23,14 +23,14 @@ class CompileCommand:
     project_folders: list[Path]  # Where its own and its generated headers are.
     library_folders: list[Path]
 
-    def arguments(self) -> list[str]:
+    def arguments(self, path: Path | str) -> list[str]:
         # Tools pass over system headers. Bazel's own choice would hide the client's public ones.
         includes = [
             f"-isystem{folder}" if "bazel-out" in folder.parts else f"-I{folder}"
             for folder in self.project_folders
         ]
         includes += [f"-isystem{folder}" for folder in self.library_folders]
-        return [self.compiler, *self.flags, *includes, "-c", str(self.path)]
+        return [self.compiler, *self.flags, *includes, "-c", str(path)]
 
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str]]:

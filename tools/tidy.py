@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 import re
+import shutil
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -65,10 +66,16 @@ def _stamp(command: CompileCommand, inputs: list[Path]) -> Path:
     return _CLEAN / hashlib.sha256("\0".join(key).encode()).hexdigest()
 
 
-def _findings(unit: CompileCommand, stamp: Path, database: str) -> list[str]:
+def _findings(unit: CompileCommand, stamp: Path) -> list[str]:
     source = unit.source
-    command = ["clang-tidy", "--quiet", "-p", database, *_options(source), str(unit.path)]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    with tempfile.TemporaryDirectory() as folder:
+        # A merged source lies outside the checkout, where clang-tidy would find no rules.
+        shutil.copy(ROOT / ".clang-tidy", folder)
+        path = unit.path if unit.path.is_relative_to(ROOT) else shutil.copy(unit.path, folder)
+        entry = {"directory": str(ROOT), "file": str(path), "arguments": unit.arguments(path)}
+        Path(folder, "compile_commands.json").write_text(json.dumps([entry]))
+        command = ["clang-tidy", "--quiet", "-p", folder, *_options(source), str(path)]
+        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     if done.returncode == 0:
         stamp.touch()
         return []
@@ -99,20 +106,9 @@ def check(files: list[str]) -> bool:
     print(f"{len(stale)} of {len(sources)} sources need checking", flush=True)
 
     _CLEAN.mkdir(exist_ok=True)
-    entries = [
-        {
-            "directory": str(ROOT),
-            "file": str(commands[source].path),
-            "arguments": commands[source].arguments(),
-        }
-        for source in stale
-    ]
     seen: set[str] = set()
-    with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(CORES) as pool:
-        Path(database, "compile_commands.json").write_text(json.dumps(entries))
-        for findings in pool.map(
-            lambda file: _findings(commands[file], stamps[file], database), stale
-        ):
+    with ThreadPoolExecutor(CORES) as pool:
+        for findings in pool.map(lambda file: _findings(commands[file], stamps[file]), stale):
             # A header's finding comes once from every source that includes it.
             for finding in findings:
                 if (headline := finding.partition("\n")[0]) not in seen:

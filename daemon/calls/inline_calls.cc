@@ -188,7 +188,7 @@ class Inliner {
     const SlotSizes sizes = SlotSizesOf(operation);
     Renumber(sizes, frame);
     (sizes.empty() ? shared_operations_ : frame.operations).emplace(key, index);
-    if (operation.has_fill()) return index;  // It takes either as it is.
+    if (operation.has_fill() || operation.has_library()) return index;  // They take either.
     for (const int argument : arrays) {
       v1::Parameter& parameter = *operation.mutable_parameters(argument);
       parameter.set_mode(v1::ACCESS_MODE_READ);

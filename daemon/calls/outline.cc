@@ -61,6 +61,7 @@ bool Fits(const v1::Slot& wanted, const v1::Slot& given) {
 
 bool TakesValue(const v1::Operation& operation, int argument) {
   if (operation.has_fill()) return argument == 1;
+  if (operation.has_library()) return true;  // The decoder knows which are numbers.
   return argument < operation.parameters_size() &&
          operation.parameters(argument).mode() == v1::ACCESS_MODE_UNSPECIFIED;
 }

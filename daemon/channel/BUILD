@@ -15,6 +15,8 @@ stfd_library(
     srcs = [
         "channel.cc",
         "graph_decoder.cc",
+        "library_decoder.cc",
+        "library_decoder.h",
         "ring_server.cc",
         "wire.cc",
     ],

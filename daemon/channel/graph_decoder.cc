@@ -2,6 +2,7 @@
 
 #include "daemon/base/errors.h"
 #include "daemon/base/text.h"
+#include "daemon/channel/library_decoder.h"
 #include "daemon/ir/bindings.h"
 #include "daemon/ir/limits.h"
 
@@ -202,7 +203,7 @@ class GraphDecoder {
     RETURN_IF_ERROR(DecodePlaces(given, operation));
     operation.check_bounds = given.check_bounds();
     program_.plain &= operation.places.empty() && !operation.IsLoop() && !operation.check_bounds &&
-                      !operation.Reduces() &&
+                      !operation.Reduces() && !operation.IsLibrary() &&
                       std::ranges::none_of(operation.parameters, &Parameter::by_value);
     return absl::OkStatus();
   }
@@ -211,10 +212,11 @@ class GraphDecoder {
     if (given.has_kernel()) return DecodeKernel(given.kernel(), operation);
     if (given.has_map()) return SetSource(OpKind::kMap, given.map().source(), operation);
     if (given.has_parallel_for()) return DecodeParallelFor(given.parallel_for(), operation);
-    if (!given.has_copy() && !given.has_fill() && !given.has_repeat() && !given.has_while_loop()) {
+    if (given.has_call() || given.kind_case() == v1::Operation::KIND_NOT_SET)
       return Invalid("its operation is of no known kind");
-    }
-    if (!operation.parameters.empty()) return Invalid("a copy, fill or loop lists no parameters");
+    if (!operation.parameters.empty())
+      return Invalid("a copy, fill, loop or library task lists no parameters");
+    if (given.has_library()) return DecodeLibrary(given.library(), operation);
     if (given.has_repeat()) {
       operation.kind = OpKind::kRepeat;
       return AddSize(given.repeat().count(), std::nullopt, AllSlots(), operation.sizes);
@@ -298,9 +300,12 @@ class GraphDecoder {
         return Invalid(DescribeParameter(operation, i),
                        " is a token, which goes among the task's tokens");
       }
-      if (operation.kind == OpKind::kFill && i == 1 && operation.first_task == index &&
+      // An array in place of a number that the operation does not list.
+      if ((operation.kind == OpKind::kFill || operation.IsLibrary()) &&
+          operation.parameters[i].access == Access::kNone && operation.first_task == index &&
           slot.kind == SlotKind::kData) {
         operation.parameters[i].access = Access::kRead;
+        operation.parameters[i].by_value = operation.IsLibrary();
       }
       const Access access = operation.parameters[i].access;
       if ((slot.kind == SlotKind::kData) != (access != Access::kNone)) {

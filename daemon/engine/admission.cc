@@ -121,9 +121,10 @@ absl::Status AddFencePoint(Command& command, const FencePoint& point) {
 absl::Status AddFencePoints(Command& command, std::span<const FencePoint> points) {
   absl::Status status =
       CheckLimit("waits and signals of a command", points.size(), limits::kFencePoints);
+  size_t merged = 0;  // Merging signals takes quadratic time.
   for (const bool signals : {false, true}) {
     for (const FencePoint& point : points) {
-      if (point.signal == signals && (signals || status.ok()))
+      if (point.signal == signals && (signals ? merged++ <= limits::kFencePoints : status.ok()))
         status.Update(AddFencePoint(command, point));
     }
   }
@@ -282,18 +283,14 @@ absl::Status Admission::SetOptions(Command& command, int policy, std::string_vie
   return absl::OkStatus();
 }
 
-Async<absl::Status> Admission::Bind(Command& command, PreparedGraph& graph,
-                                    std::vector<Binding> bindings) {
-  const BufferTable& buffers = command.client->buffers;
-  std::vector<Binding> from_arrays;
-  CO_ASSIGN_OR_RETURN(Scalars scalars, graph.TakeScalars(bindings, from_arrays));
-  TransferList reads(command);
-  for (const Binding& binding : from_arrays)
-    CO_RETURN_IF_ERROR(reads.AddScalar(graph.program(), binding));
-  std::shared_ptr<const Layout> layout = graph.Recall(bindings, buffers);
-  if (layout == nullptr) {
-    CO_ASSIGN_OR_RETURN(PreparedGraph::Placement placement, graph.Place(bindings, buffers));
+Async<absl::StatusOr<std::shared_ptr<const Layout>>> Admission::Resolve(
+    const Client& client, const PreparedGraph& graph, const std::vector<Binding>& bindings) {
+  // Workspaces can push arrays out of the device, which changes how they lie, and so the calls.
+  constexpr int kAttempts = 16;
+  for (int attempt = 1;; ++attempt) {
+    CO_ASSIGN_OR_RETURN(PreparedGraph::Placement placement, graph.Place(bindings, client.buffers));
     absl::StatusOr<std::shared_ptr<const Layout>> resolved;
+    std::vector<LibraryCall> unprepared;
     Fleet fleet = fleet_;
     fleet.least_busy = launcher_.LeastBusy();
     const auto resolve = [&] {
@@ -301,6 +298,11 @@ Async<absl::Status> Admission::Bind(Command& command, PreparedGraph& graph,
           std::move(placement.views), std::move(placement.sizes), fleet,
           [this](const Kernel& kernel, const LaunchShape& shape) {
             return machine_.device(kernel.place).CheckLaunch(kernel, shape);
+          },
+          [&](const LibraryCall& call) {
+            const std::optional<CallCost> cost = calls_.CostOf(call);
+            if (!cost) unprepared.push_back(call);
+            return cost;
           });
     };
     if (IsLarge(graph.planner()->program(), placement.views)) {
@@ -308,8 +310,27 @@ Async<absl::Status> Admission::Bind(Command& command, PreparedGraph& graph,
     } else {
       resolve();
     }
-    CO_ASSIGN_OR_RETURN(layout, std::move(resolved));
-    graph.Remember(std::move(bindings), layout, buffers);
+    if (resolved.ok() || unprepared.empty() || attempt == kAttempts ||
+        KindOf(resolved.status()) != ErrorKind::kInternal) {
+      co_return resolved;
+    }
+    CO_RETURN_IF_ERROR(co_await calls_.Prepare(unprepared));
+  }
+}
+
+Async<absl::Status> Admission::Bind(Command& command, PreparedGraph& graph,
+                                    std::vector<Binding> bindings) {
+  const BufferTable& buffers = command.client->buffers;
+  PreparedGraph::OlderLayouts& older = command.client->older_layouts;
+  std::vector<Binding> from_arrays;
+  CO_ASSIGN_OR_RETURN(Scalars scalars, graph.TakeScalars(bindings, from_arrays));
+  TransferList reads(command);
+  for (const Binding& binding : from_arrays)
+    CO_RETURN_IF_ERROR(reads.AddScalar(graph.program(), binding));
+  std::shared_ptr<const Layout> layout = graph.Recall(bindings, buffers, older);
+  if (layout == nullptr) {
+    CO_ASSIGN_OR_RETURN(layout, co_await Resolve(*command.client, graph, bindings));
+    graph.Remember(std::move(bindings), layout, buffers, older);
   }
   const Plan& plan = *layout->plan;
   Report& report = command.report;

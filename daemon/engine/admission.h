@@ -19,9 +19,14 @@ namespace stfd {
 // a coroutine is suspended. Arguments outlive the coroutines.
 class Admission {
  public:
-  Admission(Machine& machine, EventLoop& loop, Library& library, const Launcher& launcher,
-            Totals& totals)
-      : machine_(machine), loop_(loop), library_(library), launcher_(launcher), totals_(totals) {}
+  Admission(Machine& machine, EventLoop& loop, Library& library, LibraryCalls& calls,
+            const Launcher& launcher, Totals& totals)
+      : machine_(machine),
+        loop_(loop),
+        library_(library),
+        calls_(calls),
+        launcher_(launcher),
+        totals_(totals) {}
 
   void Configure(const channel::Settings& settings);
 
@@ -39,10 +44,13 @@ class Admission {
   Async<absl::Status> AskForDrawing(Command& command, v1::Drawing drawing);
   absl::Status SetOptions(Command& command, int policy, std::string_view file, uint32_t line);
   Async<absl::Status> Bind(Command& command, PreparedGraph& graph, std::vector<Binding> bindings);
+  Async<absl::StatusOr<std::shared_ptr<const Layout>>> Resolve(
+      const Client& client, const PreparedGraph& graph, const std::vector<Binding>& bindings);
 
   Machine& machine_;
   EventLoop& loop_;
   Library& library_;
+  LibraryCalls& calls_;
   const Launcher& launcher_;
   Totals& totals_;
   Fleet fleet_;

@@ -36,6 +36,7 @@ struct Client {
   ClientMemory memory;
   ModuleTable modules;
   absl::flat_hash_map<uint64_t, std::unique_ptr<PreparedGraph>> prepared;
+  PreparedGraph::OlderLayouts older_layouts{16 << 20};
   absl::flat_hash_map<uint64_t, FenceHandle> fences;
   std::unique_ptr<RingServer> ring;
 

@@ -66,8 +66,15 @@ std::string NameOfTask(const BoundGraph& graph, uint32_t task) {
   const Operation& operation = graph.program().OperationOf(task);
   const std::string kind = operation.kind == OpKind::kKernel
                                ? operation.kernel.substr(0, limits::kNameBytes)
-                               : kKinds[static_cast<size_t>(operation.kind)];
+                           : operation.IsLibrary() ? std::string(NameOf(operation.routine.kind))
+                                                   : kKinds[static_cast<size_t>(operation.kind)];
   return StrCat(kind, " (task ", task, ")");
+}
+
+// A copy of an array that a library task cannot use as it lies.
+bool IsStaging(const Program& program, const Step& step) {
+  return program.OperationOf(step.task).IsLibrary() &&
+         (step.form == Form::kCopy || step.form == Form::kStridedCopy);
 }
 
 class Drawer {
@@ -114,7 +121,8 @@ class Drawer {
 
   std::vector<std::string> Uses(uint32_t index) const {
     const Task& task = program_.tasks[index];
-    const std::vector<Parameter>& parameters = program_.OperationOf(index).parameters;
+    const Operation& operation = program_.OperationOf(index);
+    const std::vector<Parameter>& parameters = operation.parameters;
     std::vector<std::string> uses;
     for (size_t i = 0; i < parameters.size(); ++i) {
       const Parameter& parameter = parameters[i];
@@ -125,7 +133,7 @@ class Drawer {
                                    : ModeText(parameter.access);
       const uint32_t slot = program_.ArgumentsOf(task)[i];
       const bool own_name =
-          (program_.OperationOf(index).HasSource() || program_.OperationOf(index).IsLoop()) &&
+          (operation.HasSource() || operation.IsLoop() || operation.IsLibrary()) &&
           !slot_names_.contains(slot);
       uses.push_back(StrCat(own_name ? parameter.name : SlotName(slot), ": ", mode));
     }
@@ -157,7 +165,7 @@ class Drawer {
     if (step.inferred) {
       lines = {StrCat("transfer ", SlotName(program_.data_slots[step.detail])),
                BytesText(PackedBytes(operands[1].geometry))};
-    } else if (step.form != Form::kCombineKernel) {
+    } else if (step.form != Form::kCombineKernel && !IsStaging(program_, step)) {
       std::ranges::move(Uses(step.task), std::back_inserter(lines));
     }
     const bool copies =
@@ -315,8 +323,9 @@ std::string NameOfStep(const BoundGraph& graph, const Step& step) {
     return StrCat("combine ", graph.program().OperationOf(step.task).parameters[step.detail].name,
                   " of ", task);
   }
-  if (!IsKernel(step.form) || step.detail == Step::kNone) return task;
-  const std::optional<Rows>& rows = graph.plan().kernels[step.detail].rows;
+  if (IsStaging(graph.program(), step)) return "copy for " + task;
+  if (step.form != Form::kIndexedKernel || step.detail == Step::kNone) return task;
+  const std::optional<Rows>& rows = graph.plan().checks[step.detail].rows;
   if (rows) StrAppend(&task, ", from row ", rows->first);
   return task;
 }

@@ -63,6 +63,10 @@ class Engine {
       worked |= scheduler_.Poll();
       maintenance_.Poll(now, launcher_.BusySince());
     }
+    if (loading_.pending() > 0) {
+      worked |= scheduler_.Poll();
+      loading_.Poll(now, launcher_.LongSince(now));
+    }
     if (now >= next_health_) PollSlowly(now);
     return worked;
   }
@@ -104,7 +108,7 @@ class Engine {
     if (changed_ || arenas_.MayTrim()) timeout = kSnapshotInterval;
     // Neither a GPU nor a client's stream can wake us. Naps grow with the wait, and so add a
     // small fraction to it.
-    if (launcher_.BusySince() || maintenance_.pending() > 0 ||
+    if (launcher_.BusySince() || maintenance_.pending() + loading_.pending() > 0 ||
         std::ranges::any_of(clients_, [](const auto& client) { return !client->held.empty(); })) {
       timeout = std::clamp<Duration>(idle / 64, microseconds(20), milliseconds(2));
     }
@@ -145,6 +149,7 @@ class Engine {
     epoch_ = settings.epoch();
     poll_time_ = Duration(settings.poll_ns());
     admission_.Configure(settings);
+    calls_.SetFolders({settings.library_folders().begin(), settings.library_folders().end()});
     launcher_.SetCacheBudget(settings.cache_bytes());
   }
 
@@ -216,7 +221,7 @@ class Engine {
     memory_.Describe(status);
     shared_.Describe(status);
     status.set_modules(library_.modules());
-    status.set_maintenance_pending(maintenance_.pending());
+    status.set_maintenance_pending(maintenance_.pending() + loading_.pending());
     channel_.Send(message);
     changed_ = false;
     next_snapshot_ = Clock::now() + kSnapshotInterval;
@@ -242,14 +247,17 @@ class Engine {
   Responder responder_{channel_};
   Totals totals_;
   Maintenance maintenance_{loop_};
+  // For calls that compute for long and freeze only briefly. Brief launches go on beside them.
+  Maintenance loading_{loop_};
+  LibraryCalls calls_{machine_, loop_, loading_};
   MemoryManager memory_{machine_, loop_, maintenance_};
   SharedBuffers shared_{memory_};
   FenceRegistry fences_;
   ArenaPool arenas_{memory_};
-  Library library_{machine_, loop_, maintenance_};
-  Launcher launcher_{machine_, loop_, maintenance_, arenas_};
+  Library library_{machine_, loop_, maintenance_, calls_};
+  Launcher launcher_{machine_, loop_, maintenance_, loading_, arenas_};
   Scheduler scheduler_{machine_, loop_, launcher_, shared_, responder_, totals_};
-  Admission admission_{machine_, loop_, library_, launcher_, totals_};
+  Admission admission_{machine_, loop_, library_, calls_, launcher_, totals_};
   Sequencer sequencer_{admission_, scheduler_, responder_};
   Requests requests_{machine_, loop_, memory_, shared_, fences_, library_, admission_, responder_};
 

@@ -39,13 +39,18 @@ void PrepareExecution(Command& command, const GraphCache::Decision& decision, Ar
   if (command.client->closing) command.launch_status->Cancel();
 }
 
-bool IsQuick(Action action, const Command& command) {
+bool IsQuick(const GraphCache::Decision& decision, const Command& command) {
+  const Action action = decision.action;
   constexpr size_t kFewNodes = 16;
   const Plan& plan = command.graph->plan();
   if (plan.driven || plan.has_host_nodes || std::popcount(plan.device_mask) > 1) return false;
-  if (action == Action::kReuse) return plan.segments.size() <= 1;
+  if (action == Action::kReuse) {
+    // Capturing a call again takes as long as patching hundreds of kernels.
+    return plan.segments.size() <= 1 &&
+           (plan.calls.empty() || InstanceOf(decision)->HoldsCallsOf(*command.graph));
+  }
   return action == Action::kBypass && plan.nodes.size() <= kFewNodes && plan.loops.empty() &&
-         command.times.empty();
+         plan.calls.empty() && command.times.empty();
 }
 
 bool Execute(Machine& machine, Command& command, const GraphCache::Decision& decision,

@@ -11,7 +11,7 @@ namespace stfd {
 void PrepareExecution(Command& command, const GraphCache::Decision& decision, ArenaLease&& arenas);
 
 // Whether Execute is quick, and sure not to block, so that the engine's thread may call it.
-bool IsQuick(GraphCache::Action action, const Command& command);
+bool IsQuick(const GraphCache::Decision& decision, const Command& command);
 
 // Builds or patches the executable if there is one, and launches. False if it is of no use.
 bool Execute(Machine& machine, Command& command, const GraphCache::Decision& decision,

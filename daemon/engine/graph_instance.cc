@@ -69,6 +69,15 @@ void GraphInstance::FindStaleNodes(const BoundGraph& graph) {
   stale_.erase(std::ranges::unique(stale_).begin(), stale_.end());
 }
 
+bool GraphInstance::HoldsCallsOf(const BoundGraph& graph) {
+  FindStaleNodes(graph);
+  const NodeSource source = graph.Source(arenas_.arenas);
+  return std::ranges::all_of(stale_, [&](uint32_t index) {
+    const Step& step = source.plan.nodes[index];
+    return step.form != Form::kLibrary || MakeNode(source, step) == nodes_[index];
+  });
+}
+
 std::optional<uint32_t> GraphInstance::Rebind(const BoundGraph& graph) {
   FindStaleNodes(graph);
   const NodeSource source = graph.Source(arenas_.arenas);

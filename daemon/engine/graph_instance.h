@@ -44,6 +44,9 @@ class GraphInstance final : public CachedGraph {
   // device refused, after which this instance is of no use.
   std::optional<uint32_t> Rebind(const BoundGraph& graph);
 
+  // Whether Rebind would leave all library nodes as they are.
+  bool HoldsCallsOf(const BoundGraph& graph);
+
   // A segment that needs values has none.
   Executable& executable(uint32_t segment) const { return *segments_[segment]; }
   ArenaLease& arenas() { return arenas_; }

@@ -5,6 +5,7 @@
 
 #include "daemon/base/errors.h"
 #include "daemon/channel/wire.h"
+#include "daemon/engine/session_ended.h"
 #include "daemon/ir/entries.h"
 
 namespace stfd {
@@ -26,6 +27,19 @@ absl::Status Explain(const BoundGraph& graph, uint32_t task, const Violation& vi
     return Fail(ErrorKind::kOutOfBounds, "a task wrote outside its arrays");
   }
   const std::string argument = DescribeParameter(program.OperationOf(task), violation.argument);
+  if (violation.kind == Violation::Kind::kNotPositiveDefinite) {
+    return Fail(ErrorKind::kNotPositiveDefinite,
+                "the matrix is not positive definite: its leading minor of order ", violation.index,
+                " is not");
+  }
+  if (violation.kind == Violation::Kind::kBadOffset) {
+    return Fail(ErrorKind::kOutOfBounds, "element ", violation.index, " of ", argument,
+                " is below the one before it, or lies outside the values");
+  }
+  if (violation.kind == Violation::Kind::kBadColumn) {
+    return Fail(ErrorKind::kOutOfBounds, "element ", violation.index, " of ", argument,
+                " lies outside the vector");
+  }
   if (violation.kind == Violation::Kind::kOtherRow) {
     return Fail(ErrorKind::kOutOfBounds, "a point of the split task used row ", violation.index,
                 " of ", argument, ", which is written; point (i, ...) may use only row i");
@@ -62,10 +76,10 @@ absl::Status LaunchStatus::Collect(const BoundGraph& graph, Report& report) cons
   for (size_t check = 0; check < plan.checks.size(); ++check) {
     const Violation& violation = At<Violation>(address_ + plan.ViolationOffset(check));
     if (violation.kind == Violation::Kind::kNone) continue;
-    const uint32_t task = plan.checks[check];
+    const uint32_t task = plan.checks[check].task;
     return Labelled(*graph.labels, InTask(task, Explain(graph, task, violation)));
   }
-  return Cancelled() ? Fail(ErrorKind::kUnavailable, "the session has ended") : absl::OkStatus();
+  return Cancelled() ? SessionEnded() : absl::OkStatus();
 }
 
 }  // namespace stfd

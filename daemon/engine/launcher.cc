@@ -8,6 +8,7 @@
 #include "daemon/device/footprint.h"
 #include "daemon/engine/client.h"
 #include "daemon/engine/execution.h"
+#include "daemon/engine/session_ended.h"
 
 namespace stfd {
 namespace {
@@ -18,16 +19,32 @@ using Patience = GraphCache::Patience;
 // Enough to keep the device fed, and few enough that issuing never blocks and a drain is short.
 constexpr size_t kMaxLaunchesPerLane = 4;
 
+// A library that loads a kernel stalls all clients until the running launches end.
+constexpr Duration kBriefLaunch = std::chrono::milliseconds(5);
+
 // A launch with a status shares no lane, or the next could overwrite it before it is read.
 bool CanShareLane(const Command& command) {
   const Plan& plan = command.graph->plan();
   return plan.StatusBytes() == 0 && !plan.driven;
 }
 
+uint64_t CacheBytesFor(const Plan& plan) {
+  // Instantiating it would freeze the context, and no segment can cut it.
+  const bool huge_call = std::ranges::any_of(plan.calls, [](const Plan::CallDetail& call) {
+    return call.driver_nodes > Topology::kMaxDriverNodes;
+  });
+  return huge_call ? ~uint64_t{0} : EstimateFootprint(plan) + plan.total_arena_bytes;
+}
+
 }  // namespace
 
-Launcher::Launcher(Machine& machine, EventLoop& loop, Maintenance& maintenance, ArenaPool& arenas)
-    : machine_(machine), loop_(loop), maintenance_(maintenance), arenas_(arenas) {
+Launcher::Launcher(Machine& machine, EventLoop& loop, Maintenance& maintenance,
+                   const Maintenance& loading, ArenaPool& arenas)
+    : machine_(machine),
+      loop_(loop),
+      maintenance_(maintenance),
+      loading_(loading),
+      arenas_(arenas) {
   for (size_t device = 0; device < machine.devices().size(); ++device) {
     stations_.emplace_back(device,
                            [this, device](std::unique_ptr<CachedGraph> graph, uint64_t bytes) {
@@ -46,13 +63,20 @@ void Launcher::Submit(Command& command) {
   StartReady(station);
 }
 
+bool Launcher::MustAwaitLoading(const Command& command) const {
+  return loading_.HoldsLaunches() && !command.graph->planner->ran_briefly;
+}
+
 bool Launcher::StartReady(Station& station) {
   bool progressed = false;
   while (!station.ready.empty() && !maintenance_.HoldsLaunches()) {
     Command& command = *station.ready.front();
-    const absl::StatusOr<Lane*> lane = command.client->closing
-                                           ? Fail(ErrorKind::kUnavailable, "the session has ended")
-                                           : IdleLane(station);
+    if (MustAwaitLoading(command)) {
+      station.ready.pop_front();
+      station.waiting_for_loading.push_back(&command);
+      continue;
+    }
+    const absl::StatusOr<Lane*> lane = command.client->closing ? SessionEnded() : IdleLane(station);
     if (lane.ok() && *lane == nullptr) break;
     station.ready.pop_front();
     progressed = true;
@@ -102,7 +126,7 @@ void Launcher::Extend(Lane& lane) {
   for (Command* next : last.successors) {
     if (!next->graph || next->lane != nullptr || next->HasInputs() || next->client->closing ||
         next->graph->plan().device != lane.device || !CanShareLane(*next) ||
-        !std::ranges::all_of(next->predecessors, is_ahead)) {
+        MustAwaitLoading(*next) || !std::ranges::all_of(next->predecessors, is_ahead)) {
       continue;
     }
     // One that needs room made for it gets its chance when it is submitted. So does one that needs
@@ -118,14 +142,14 @@ void Launcher::Extend(Lane& lane) {
 
 Launcher::Decision Launcher::Decide(Command& command, const Lane& lane, Patience patience) {
   const Plan& plan = command.graph->plan();
-  const Decision decision = stations_[lane.device].cache.Acquire(
-      {.key = plan.key,
-       .footprint = [&] { return EstimateFootprint(plan) + plan.total_arena_bytes; },
-       .policy = command.policy,
-       .client = command.client->id,
-       .bindings = command.graph->layout.get(),
-       .queue = &lane,
-       .patience = patience});
+  const Decision decision =
+      stations_[lane.device].cache.Acquire({.key = plan.key,
+                                            .footprint = [&] { return CacheBytesFor(plan); },
+                                            .policy = command.policy,
+                                            .client = command.client->id,
+                                            .bindings = command.graph->layout.get(),
+                                            .queue = &lane,
+                                            .patience = patience});
   command.report.evictions += decision.evictions;
   return decision;
 }
@@ -153,7 +177,7 @@ Detached Launcher::Issue(Command& command, Decision decision) {
     bool usable = false;
     if (lease.ok()) {
       PrepareExecution(command, decision, *std::move(lease));
-      if (IsQuick(decision.action, command)) {
+      if (IsQuick(decision, command)) {
         usable = Execute(machine_, command, decision, *lane.queue);
       } else {
         co_await loop_.OnWorker(
@@ -206,6 +230,11 @@ bool Launcher::Poll(absl::FunctionRef<void(Command&)> ended) {
   }
   for (Station& station : stations_) {
     if (!station.waiting_for_room.empty()) StopWaitingIfStalled(station);
+    if (auto& waiting = station.waiting_for_loading;
+        !waiting.empty() && !loading_.HoldsLaunches()) {
+      station.ready.insert(station.ready.begin(), waiting.begin(), waiting.end());
+      waiting.clear();
+    }
     progressed |= StartReady(station);
   }
   return progressed;
@@ -235,6 +264,7 @@ void Launcher::End(Lane& lane) {
     command.report.queued += lane.busy_since - std::exchange(command.since, lane.busy_since);
   }
   lane.busy_since = command.Account(command.report.running);
+  command.graph->planner->ran_briefly = command.report.running < kBriefLaunch;
   command.range = {};
   if (command.launch_status && command.status.ok()) {
     command.status = command.launch_status->Collect(*command.graph, command.report);
@@ -273,6 +303,17 @@ absl::Status Launcher::CheckHealth() {
 std::optional<Instant> Launcher::BusySince() const {
   if (busy_.empty()) return std::nullopt;
   return std::ranges::min(busy_, {}, &Lane::busy_since)->busy_since;
+}
+
+std::optional<Instant> Launcher::LongSince(Instant now) const {
+  const auto is_brief = [](const Command* command) { return command->graph->planner->ran_briefly; };
+  std::optional<Instant> since;
+  for (const Lane* lane : busy_) {
+    if (now - lane->busy_since < kBriefLaunch && std::ranges::all_of(lane->launches, is_brief))
+      continue;
+    since = std::min(lane->busy_since, since.value_or(now));
+  }
+  return since;
 }
 
 Place Launcher::LeastBusy() const {

@@ -27,7 +27,9 @@ struct Lane {
 // Runs the graphs of commands, each through the cache and on a lane of its Plan's device.
 class Launcher {
  public:
-  Launcher(Machine& machine, EventLoop& loop, Maintenance& maintenance, ArenaPool& arenas);
+  // `loading` holds back only the launches that are not known to be brief.
+  Launcher(Machine& machine, EventLoop& loop, Maintenance& maintenance, const Maintenance& loading,
+           ArenaPool& arenas);
 
   // For a command that has no unfinished predecessor.
   void Submit(Command& command);
@@ -44,6 +46,8 @@ class Launcher {
   absl::Status CheckHealth();
   // When the longest-running launch began; empty if none runs.
   std::optional<Instant> BusySince() const;
+  // The same, among those that may take long.
+  std::optional<Instant> LongSince(Instant now) const;
   Place LeastBusy() const;
 
   void SetCacheBudget(uint64_t bytes);  // Of each device.
@@ -63,8 +67,10 @@ class Launcher {
     std::vector<Lane*> idle;  // The last to go idle is used first, so that few are ever made.
     std::deque<Command*> ready;
     std::vector<Command*> waiting_for_room;
+    std::vector<Command*> waiting_for_loading;
   };
 
+  bool MustAwaitLoading(const Command& command) const;
   bool StartReady(Station& station);
   absl::StatusOr<Lane*> IdleLane(Station& station);
   void StopWaitingIfStalled(Station& station);
@@ -78,6 +84,7 @@ class Launcher {
   Machine& machine_;
   EventLoop& loop_;
   Maintenance& maintenance_;
+  const Maintenance& loading_;
   ArenaPool& arenas_;
   std::deque<Station> stations_;  // By device.
   std::vector<Lane*> busy_;

@@ -47,7 +47,7 @@ absl::StatusOr<ModuleRef> Library::FindOrLoad(const channel::Code& code, const s
     ASSIGN_OR_RETURN(std::unique_ptr<Module> module, code.for_host()
                                                          ? machine_.LoadOnHost(digest, image)
                                                          : device->Load(digest, image));
-    loaded->Add(std::move(module));
+    loaded->Add(std::move(module), code);
   }
 
   ModuleRef module(loaded.release(), [this](const LoadedModule* unused) {
@@ -108,6 +108,7 @@ Async<absl::StatusOr<std::shared_ptr<Planner>>> Library::LoadProgram(
   absl::StatusOr<std::shared_ptr<Planner>> planner;
   co_await loop_.OnWorker([&] { planner = Link(machine_, graph, modules); });
   CO_RETURN_IF_ERROR(planner.status());
+  CO_RETURN_IF_ERROR(co_await calls_.Open((*planner)->program()));
   if (const auto* known = programs_.Find(graph.digest())) co_return *known;
   // Roughly what it takes with its plans; the constant bounds the number of programs.
   size_t bytes = (256 << 10) + 16 * graph.graph_def().size();

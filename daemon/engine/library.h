@@ -11,6 +11,7 @@
 #include "daemon/device/device.h"
 #include "daemon/engine/async.h"
 #include "daemon/engine/event_loop.h"
+#include "daemon/engine/library_calls.h"
 #include "daemon/engine/linker.h"
 #include "daemon/engine/maintenance.h"
 #include "daemon/stf/planner.h"
@@ -24,8 +25,8 @@ using ModuleTable = absl::flat_hash_map<uint64_t, ModuleRef>;
 // Arguments outlive the coroutines.
 class Library {
  public:
-  Library(Machine& machine, EventLoop& loop, Maintenance& maintenance)
-      : machine_(machine), loop_(loop), maintenance_(maintenance) {}
+  Library(Machine& machine, EventLoop& loop, Maintenance& maintenance, LibraryCalls& calls)
+      : machine_(machine), loop_(loop), maintenance_(maintenance), calls_(calls) {}
 
   Async<absl::StatusOr<ModuleRef>> LoadModule(const channel::Code& code);
   Async<absl::StatusOr<std::shared_ptr<Planner>>> LoadProgram(const channel::CompiledGraph& graph,
@@ -45,6 +46,7 @@ class Library {
   Machine& machine_;
   EventLoop& loop_;
   Maintenance& maintenance_;
+  LibraryCalls& calls_;
 
   std::mutex mutex_;
   absl::flat_hash_map<Digest, std::weak_ptr<const LoadedModule>> modules_;

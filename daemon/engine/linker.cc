@@ -70,6 +70,10 @@ absl::Status CheckParameters(const Program& program, const Operation& operation,
 absl::StatusOr<LinkedProgram::Code> FindEntries(const Operation& operation,
                                                 const LoadedModule::Copy& module) {
   LinkedProgram::Code code;
+  if (operation.kind == OpKind::kAlgorithm) {
+    code.passes = module.passes;
+    return code;
+  }
   ASSIGN_OR_RETURN(code.indexed, FindKernel(module, kIndexedEntry));
   if (operation.kind != OpKind::kParallelFor) {
     ASSIGN_OR_RETURN(code.kernel, FindKernel(module, kFlatEntry));
@@ -106,13 +110,21 @@ absl::Status LinkOperation(const Machine& machine, uint32_t index, const LoadedM
 
 }  // namespace
 
-void LoadedModule::Add(std::unique_ptr<Module> module) {
+void LoadedModule::Add(std::unique_ptr<Module> module, const channel::Code& code) {
   Copy& copy = copies.emplace_back(std::move(module));
   for (const Kernel& kernel : copy.module->kernels()) {
     const auto [entry, added] = copy.kernels.emplace(PlainName(kernel.name), &kernel);
     if (!added) entry->second = nullptr;
   }
   for (const Kernel& kernel : copy.module->kernels()) copy.kernels[kernel.name] = &kernel;
+  const auto by_symbol = [&](std::string_view symbol) {
+    const auto found = copy.kernels.find(symbol);
+    return found != copy.kernels.end() ? found->second : nullptr;
+  };
+  for (const auto& [expression, symbol] : code.symbols()) {
+    if (const Kernel* kernel = by_symbol(symbol)) copy.kernels[expression] = kernel;
+  }
+  for (const char* entry : kPassEntries) copy.passes.push_back(by_symbol(entry));
 }
 
 absl::StatusOr<std::shared_ptr<Planner>> Link(const Machine& machine,
@@ -122,6 +134,7 @@ absl::StatusOr<std::shared_ptr<Planner>> Link(const Machine& machine,
   if (!definition->ParseFromString(graph.graph_def())) return Invalid("the graph does not parse");
   ASSIGN_OR_RETURN(Program decoded, DecodeGraph(*definition));
   LinkedProgram program{std::move(decoded), static_cast<Place>(machine.devices().size())};
+  program.compute_capability = machine.device(0).info().compute_capability;
   if (!program.plain) RETURN_IF_ERROR(CheckTemporaries(program));
   absl::flat_hash_map<Digest, const LoadedModule*> by_digest;
   for (const ModuleRef& module : modules) by_digest[module->digest] = module.get();
@@ -133,7 +146,7 @@ absl::StatusOr<std::shared_ptr<Planner>> Link(const Machine& machine,
   program.places.resize(program.operations.size());
   for (int index = 0; index < std::ssize(program.operations); ++index) {
     Operation& operation = program.operations[index];
-    operation.source = std::string();
+    if (operation.HasSource()) operation.source = std::string();
     if (operation.first_task == Operation::kUnused) continue;
     const absl::Status linked =
         LinkOperation(machine, index,

@@ -15,11 +15,13 @@ namespace stfd {
 struct LoadedModule {
   struct Copy {
     std::unique_ptr<Module> module;
-    // By symbol, and by plain C++ name. Null for a plain name that several kernels have.
+    // By symbol, name expression and plain C++ name. Null for a plain name that several kernels
+    // have.
     absl::flat_hash_map<std::string, const Kernel*> kernels;
+    std::vector<const Kernel*> passes;  // Of an algorithm's module, by kPassEntries.
   };
 
-  void Add(std::unique_ptr<Module> module);
+  void Add(std::unique_ptr<Module> module, const channel::Code& code);
 
   Digest digest;
   uint64_t image_bytes = 0;

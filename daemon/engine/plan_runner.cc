@@ -5,6 +5,7 @@
 
 #include "daemon/base/errors.h"
 #include "daemon/engine/byte_access.h"
+#include "daemon/engine/session_ended.h"
 
 namespace stfd {
 
@@ -75,12 +76,7 @@ absl::Status PlanRunner::IssueRun(const Plan::Segment& segment, uint32_t first,
     return setup_.queue.Issue({segment.topology, nodes, names});
   // The queue's order stands for the edges from earlier nodes.
   Topology part;
-  for (uint32_t node = first; node < first + count; ++node) {
-    for (const uint16_t from : segment.topology.Predecessors(node)) {
-      if (from >= first) part.AddEdgeFrom(from - first);
-    }
-    part.AddNode();
-  }
+  part.Append(segment.topology, first, first + count);
   return setup_.queue.Issue({part, nodes, names});
 }
 
@@ -91,7 +87,7 @@ absl::Status PlanRunner::Drive(uint32_t loop, absl::FunctionRef<absl::Status()> 
       setup_.graph.layout->frame.ValueOf(program, program.OperationOf(planned.task).sizes[0]);
   LoopTally& tally = setup_.status->TallyOf(loop);
   for (int64_t round = 0;; ++round) {
-    if (setup_.status->Cancelled()) return Fail(ErrorKind::kUnavailable, "the session has ended");
+    if (setup_.status->Cancelled()) return SessionEnded();
     if (planned.condition) {
       ASSIGN_OR_RETURN(const uint64_t holds, Read(*planned.condition));
       if (holds == 0) break;

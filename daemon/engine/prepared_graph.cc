@@ -1,13 +1,32 @@
 #include "daemon/engine/prepared_graph.h"
 
 #include <algorithm>
+#include <atomic>
 
+#include "absl/hash/hash.h"
 #include "daemon/base/errors.h"
 
 namespace stfd {
+namespace {
+
+uint64_t NextGraphSerial() {
+  static std::atomic<uint64_t> serial = 0;
+  return ++serial;
+}
+
+// Roughly, and as if it shared its Plan with no other.
+size_t BytesOf(const Layout& layout) {
+  const Plan& plan = *layout.plan;
+  return 1024 + 2 * sizeof(View) * layout.frame.views.size() + 8 * layout.frame.sizes.size() +
+         sizeof(Operand) * (plan.operands.size() + plan.nodes.size()) +
+         8 * (plan.key->words.size() + plan.users.size() + plan.user_starts.size());
+}
+
+}  // namespace
 
 PreparedGraph::PreparedGraph(std::shared_ptr<Planner> planner, v1::Labels labels)
-    : planner_(std::move(planner)),
+    : serial_(NextGraphSerial()),
+      planner_(std::move(planner)),
       labels_(std::make_shared<const v1::Labels>(std::move(labels))),
       scalars_(std::make_shared<std::vector<uint64_t>>(program().scalar_slots.size())),
       stamps_(program().slots.size()) {}
@@ -108,20 +127,41 @@ std::vector<const ViewSpec*> PreparedGraph::ViewSpecs(const std::vector<Binding>
   return specs;
 }
 
+uint64_t PreparedGraph::HashOf(const std::vector<Binding>& bindings) const {
+  uint64_t hash = serial_;
+  for (const Binding& binding : bindings) {
+    const auto* view = std::get_if<ViewSpec>(&binding.value);
+    hash = view != nullptr ? absl::HashOf(hash, view->buffer, view->offset_bytes,
+                                          view->geometry.shape, view->geometry.strides)
+                           : absl::HashOf(hash, std::get<Scalar>(binding.value));
+  }
+  return hash;
+}
+
+bool PreparedGraph::StillHolds(Recent& recent, const BufferTable& buffers) const {
+  if (recent.removals == buffers.removals()) return true;
+  // Ids are never used again, so a buffer that is still there is still the same.
+  const auto exists = [&](const ViewSpec* view) {
+    return view == nullptr || buffers.Contains(view->buffer);
+  };
+  if (!std::ranges::all_of(ViewSpecs(recent.bindings), exists)) return false;
+  recent.removals = buffers.removals();
+  return true;
+}
+
 std::shared_ptr<const Layout> PreparedGraph::Recall(const std::vector<Binding>& bindings,
-                                                    const BufferTable& buffers) {
+                                                    const BufferTable& buffers,
+                                                    OlderLayouts& older) {
   const auto recent = std::ranges::find(recent_, bindings, &Recent::bindings);
-  if (recent == recent_.end()) return nullptr;
-  if (recent->removals != buffers.removals()) {
-    // Ids are never used again, so a buffer that is still there is still the same.
-    const auto exists = [&](const ViewSpec* view) {
-      return view == nullptr || buffers.Contains(view->buffer);
-    };
-    if (!std::ranges::all_of(ViewSpecs(bindings), exists)) {
-      recent_.erase(recent);
-      return nullptr;
-    }
-    recent->removals = buffers.removals();
+  if (recent == recent_.end()) {
+    Recent* found = recent_.empty() ? nullptr : older.Find(HashOf(bindings));
+    const bool usable = found != nullptr && found->graph == serial_ &&
+                        found->bindings == bindings && StillHolds(*found, buffers);
+    return usable ? found->layout : nullptr;
+  }
+  if (!StillHolds(*recent, buffers)) {
+    recent_.erase(recent);
+    return nullptr;
   }
   std::rotate(recent_.begin(), recent, recent + 1);
   return recent_.front().layout;
@@ -156,10 +196,17 @@ absl::StatusOr<PreparedGraph::Placement> PreparedGraph::Place(const std::vector<
 }
 
 void PreparedGraph::Remember(std::vector<Binding> bindings, std::shared_ptr<const Layout> layout,
-                             const BufferTable& buffers) {
+                             const BufferTable& buffers, OlderLayouts& older) {
   constexpr size_t kKept = 4;  // Enough for double and triple buffering.
-  if (recent_.size() == kKept) recent_.pop_back();
-  recent_.insert(recent_.begin(), {std::move(bindings), std::move(layout), buffers.removals()});
+  if (recent_.size() == kKept) {
+    Recent& oldest = recent_.back();
+    const size_t bytes = oldest.bindings.size() * sizeof(Binding) + BytesOf(*oldest.layout);
+    const uint64_t hash = HashOf(oldest.bindings);
+    older.Put(hash, std::move(oldest), bytes);
+    recent_.pop_back();
+  }
+  recent_.insert(recent_.begin(),
+                 {serial_, std::move(bindings), std::move(layout), buffers.removals()});
 }
 
 }  // namespace stfd

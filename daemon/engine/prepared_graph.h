@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "daemon/base/lru_map.h"
 #include "daemon/engine/buffers.h"
 #include "daemon/ir/bindings.h"
 #include "daemon/stf/planner.h"
@@ -26,6 +27,16 @@ class PreparedGraph {
     std::vector<std::optional<int64_t>> sizes;
   };
 
+  struct Recent {
+    uint64_t graph = 0;
+    std::vector<Binding> bindings;
+    std::shared_ptr<const Layout> layout;
+    uint64_t removals = 0;  // BufferTable::removals() when all its buffers were last seen.
+  };
+  // What all graphs of a client have had to let go, by a hash of the graph and the bindings, and
+  // counted in bytes. It serves one that cycles through many sizes or buffers.
+  using OlderLayouts = LruMap<uint64_t, Recent>;
+
   static absl::StatusOr<std::unique_ptr<PreparedGraph>> Create(std::shared_ptr<Planner> planner,
                                                                v1::Labels labels,
                                                                std::vector<Binding> defaults,
@@ -42,27 +53,24 @@ class PreparedGraph {
 
   // These three take the list that is left.
   std::shared_ptr<const Layout> Recall(const std::vector<Binding>& bindings,
-                                       const BufferTable& buffers);
+                                       const BufferTable& buffers, OlderLayouts& older);
   absl::StatusOr<Placement> Place(const std::vector<Binding>& bindings,
                                   const BufferTable& buffers) const;
   void Remember(std::vector<Binding> bindings, std::shared_ptr<const Layout> layout,
-                const BufferTable& buffers);
+                const BufferTable& buffers, OlderLayouts& older);
 
  private:
-  struct Recent {
-    std::vector<Binding> bindings;
-    std::shared_ptr<const Layout> layout;
-    uint64_t removals = 0;  // BufferTable::removals() when all its buffers were last seen.
-  };
-
   PreparedGraph(std::shared_ptr<Planner> planner, v1::Labels labels);
 
   absl::StatusOr<Scalars> ApplyScalars(std::vector<Binding>& bindings,
                                        std::vector<Binding>& from_arrays);
   absl::Status Check(const Binding& binding);
+  uint64_t HashOf(const std::vector<Binding>& bindings) const;
+  bool StillHolds(Recent& recent, const BufferTable& buffers) const;
   // By Slot::at; null if unbound.
   std::vector<const ViewSpec*> ViewSpecs(const std::vector<Binding>& bindings) const;
 
+  const uint64_t serial_;
   std::shared_ptr<Planner> planner_;
   std::shared_ptr<const v1::Labels> labels_;
   std::vector<Binding> defaults_;  // Of data and sizes.

@@ -7,6 +7,7 @@
 #include "daemon/channel/wire.h"
 #include "daemon/engine/byte_access.h"
 #include "daemon/engine/drawing.h"
+#include "daemon/engine/session_ended.h"
 
 namespace stfd {
 namespace {
@@ -171,7 +172,7 @@ void Scheduler::Begin(Command& command) {
   } else if (!command.status.ok()) {
     Finish(command);
   } else if (command.client->closing) {
-    command.status = Fail(ErrorKind::kUnavailable, "the session has ended");
+    command.status = SessionEnded();
     Finish(command);
   } else if (command.sealed) {
     shared_.NoteSealed(*command.sealed);

@@ -5,6 +5,7 @@
 
 #include "daemon/base/errors.h"
 #include "daemon/base/text.h"
+#include "daemon/engine/session_ended.h"
 #include "daemon/engine/token.h"
 
 namespace stfd {
@@ -94,7 +95,7 @@ Async<absl::StatusOr<Buffer>> SharedBuffers::OpenOrCreate(Client& client,
     }
     co_await Suspend([this](std::coroutine_handle<> self) { waiters_.push_back(self); });
   }
-  co_return Fail(ErrorKind::kUnavailable, "the session has ended");
+  co_return SessionEnded();
 }
 
 Async<absl::StatusOr<Buffer>> SharedBuffers::CreateNamed(const v1::CreateBuffer& request) {

@@ -1,10 +1,18 @@
 load("//bazel:cc.bzl", "stfd_library")
 
 stfd_library(
+    name = "prelude",
+    srcs = ["prelude.cc"],
+    hdrs = ["prelude.h"],
+    visibility = ["//daemon/ops:__subpackages__"],
+)
+
+stfd_library(
     name = "ops",
     srcs = [
         "checks.cc",
-        "prelude.cc",
+        "library_checks.cc",
+        "library_checks.h",
         "source.cc",
     ],
     hdrs = [
@@ -12,5 +20,8 @@ stfd_library(
         "source.h",
     ],
     visibility = ["//daemon/compile:__pkg__"],
-    deps = ["//daemon/ir"],
+    deps = [
+        ":prelude",
+        "//daemon/ir",
+    ],
 )

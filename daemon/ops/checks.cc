@@ -7,6 +7,7 @@
 #include "daemon/base/errors.h"
 #include "daemon/base/text.h"
 #include "daemon/ir/limits.h"
+#include "daemon/ops/library_checks.h"
 #include "daemon/ops/source.h"
 
 namespace stfd {
@@ -66,15 +67,14 @@ absl::Status CheckMap(const Program& program, const Operation& operation) {
 
 absl::Status CheckReduction(Reduction reduction, const Slot& slot) {
   if (slot.rank != 0) return Invalid("it is reduced, so it must have rank 0, not ", slot.rank);
-  if (reduction >= Reduction::kAnd ? InfoOf(slot.type).floating
-                                   : reduction < Reduction::kMin && slot.type == DataType::kBool) {
-    return Invalid("there is no ", Quoted(NameOf(reduction)), " reduction of ",
-                   InfoOf(slot.type).name);
-  }
-  return absl::OkStatus();
+  return CheckReducible(reduction, slot.type);
 }
 
 absl::Status CheckMode(const Operation& operation, const Parameter& parameter, const Slot& slot) {
+  if (parameter.by_value && operation.IsLibrary()) {
+    return slot.rank == 0 ? absl::OkStatus()
+                          : Invalid("it is a number, so it must have rank 0, not ", slot.rank);
+  }
   if (parameter.by_value &&
       (operation.kind != OpKind::kKernel || parameter.access != Access::kRead || slot.rank != 0)) {
     return Invalid("only a kernel's array of rank 0 that is only read can be passed by value");
@@ -148,6 +148,9 @@ absl::Status CheckOperation(const Program& program, const Operation& operation) 
       return CheckCopyOrFill(program, operation);
     case OpKind::kWhile:
       return CheckCondition(program.ParameterSlot(operation, 0));
+    case OpKind::kAlgorithm:
+    case OpKind::kLinearAlgebra:
+      return CheckLibraryTypes(program, operation);
     case OpKind::kRepeat:
     case OpKind::kKernel:  // Checked against its module, by the engine.
       break;

@@ -1,4 +1,6 @@
-#include "daemon/ops/source.h"
+#include "daemon/ops/prelude.h"
+
+#include <string>
 
 namespace stfd {
 namespace {

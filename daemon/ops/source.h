@@ -8,11 +8,9 @@
 #include <vector>
 
 #include "daemon/ir/program.h"
+#include "daemon/ops/prelude.h"
 
 namespace stfd {
-
-// What goes before all generated source: types, mathematics and array access.
-std::string_view Prelude();
 
 // The operation has passed CheckOperation. Sizes, boxes and addresses never appear in the text, so
 // equal operations of different graphs compile once.

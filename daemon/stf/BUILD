@@ -12,7 +12,10 @@ stfd_library(
         "hazards.cc",
         "hoisting.cc",
         "itinerary.cc",
+        "library_shapes.cc",
+        "library_steps.cc",
         "lowering.cc",
+        "matrices.cc",
         "nodes.cc",
         "placement.cc",
         "plan_builder.cc",
@@ -33,8 +36,11 @@ stfd_library(
         "hazards.h",
         "hoisting.h",
         "itinerary.h",
+        "library_shapes.h",
+        "library_steps.h",
         "linked_program.h",
         "lowering.h",
+        "matrices.h",
         "nodes.h",
         "placement.h",
         "plan_builder.h",
@@ -46,7 +52,10 @@ stfd_library(
         "workspace.h",
     ],
     visibility = ["//daemon/engine:__pkg__"],
-    deps = ["//daemon/ir"],
+    deps = [
+        "//daemon/ir",
+        "//daemon/ops/algorithms",
+    ],
 )
 
 stfd_test(

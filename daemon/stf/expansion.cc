@@ -2,15 +2,18 @@
 
 #include <algorithm>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
 #include "daemon/base/errors.h"
 #include "daemon/ir/entries.h"
 #include "daemon/stf/forms.h"
 #include "daemon/stf/hoisting.h"
 #include "daemon/stf/itinerary.h"
+#include "daemon/stf/library_steps.h"
 #include "daemon/stf/nodes.h"
 #include "daemon/stf/plan_builder.h"
 #include "daemon/stf/replicas.h"
@@ -25,6 +28,7 @@ struct Input {
   const Signature& signature;
   const Fleet& fleet;
   const Itinerary& itinerary;
+  CostLookup cost_of;
 };
 
 // A reduction's partial results, between its run and its combine.
@@ -50,7 +54,8 @@ class Expander : Input {
         thrift_(thrift),
         builder_(program, itinerary.aliases),
         workspace_(builder_, fleet, DeclareStatus()),
-        replicas_(frame, itinerary, builder_.overlaps(), workspace_) {}
+        replicas_(frame, itinerary, builder_.overlaps(), workspace_),
+        library_(program, frame, cost_of, builder_, workspace_, replicas_) {}
 
   absl::StatusOr<Plan> Expand() {
     auto retirement = itinerary.retirements.begin();
@@ -67,7 +72,10 @@ class Expander : Input {
                                  replicas_.effort() + workspace_.Effort() + effort_,
                                  kSpareEffort + kEffortPerUse * itinerary.uses.size()));
       RETURN_IF_ERROR(CheckLimit("nodes in a graph", builder_.steps(), limits::kNodes));
+      RETURN_IF_ERROR(CheckLimit("different shapes of linear algebra in a graph",
+                                 library_.different_calls(), limits::kLibraryCalls));
     }
+    if (library_.guessed()) return Fail(ErrorKind::kInternal, "a library call is not prepared");
     workspace_.Finish();
     return std::move(builder_).Finish(signature.device);
   }
@@ -93,8 +101,8 @@ class Expander : Input {
     Plan& plan = builder_.plan();
     for (const uint32_t task : program.loops) plan.loops.push_back({.task = task});
     for (const Job& job : itinerary.jobs) {
-      if (job.kind == Job::Kind::kRun && program.OperationOf(job.task).ChecksIndices())
-        plan.checks.push_back(job.task);
+      if (job.kind == Job::Kind::kRun && program.OperationOf(job.task).Reports())
+        plan.checks.push_back({job.task, job.rows});
     }
     return static_cast<int64_t>(plan.StatusBytes());
   }
@@ -164,7 +172,11 @@ class Expander : Input {
         if (!site->operand.geometry.Empty()) touches_.push_back(Touch::Of(site->key, use.access));
       }
     }
-    if (job.kind == Job::Kind::kRun && !ReservePartials(index, ancestors)) return false;
+    if (job.kind == Job::Kind::kRun &&
+        !(program.OperationOf(job.task).IsLibrary() ? library_.Reserve(job, sites_, ancestors)
+                                                    : ReservePartials(index, ancestors))) {
+      return false;
+    }
     for (size_t i = 0; i < uses.size(); ++i) {
       if (uses[i].place == Use::kAnywhere) sites_[i] = replicas_.Peek(uses[i].datum);
     }
@@ -193,15 +205,7 @@ class Expander : Input {
   }
 
   uint64_t PointsOf(const Job& job) const {
-    const Operation& operation = program.OperationOf(job.task);
-    Geometry space =
-        operation.kind == OpKind::kParallelFor
-            ? BoxOf(program, frame, operation)
-            : frame
-                  .ViewOf(program,
-                          program.ArgumentsOf(
-                              program.tasks[job.task])[LeadingParameter(program, operation)])
-                  .geometry;
+    Geometry space = IndexSpaceOf(program, frame, program.tasks[job.task]);
     if (job.rows) space.shape[0] = job.rows->count;
     return space.Count();
   }
@@ -227,6 +231,8 @@ class Expander : Input {
     if (operation.kind == OpKind::kCopy)
       return workspace_.Move(sites_[0], sites_[1], std::nullopt, TokensOf(job));
 
+    const uint32_t check = operation.Reports() ? checks_added_++ : Step::kNone;
+    if (operation.IsLibrary()) return library_.Add(job, sites_, TokensOf(job), check);
     std::vector<Operand> operands;
     for (uint32_t i = 0, use = 0; i < operation.parameters.size(); ++i) {
       if (operation.parameters[i].Reduces()) {
@@ -235,15 +241,11 @@ class Expander : Input {
         operands.push_back(sites_[use++].operand);
       }
     }
-    Step step{.task = job.task,
-              .form = FormOf(job),
-              .place = job.place,
-              .first_operand = workspace_.AddOperands(operands)};
-    if (operation.ChecksIndices()) {
-      std::vector<Plan::KernelDetail>& kernels = builder_.plan().kernels;
-      step.detail = kernels.size();
-      kernels.push_back({job.rows, step.detail});
-    }
+    const Step step{.task = job.task,
+                    .form = FormOf(job),
+                    .place = job.place,
+                    .first_operand = workspace_.AddOperands(operands),
+                    .detail = check};
     workspace_.AwaitEarlierBlocks(touches_);
     if (std::ranges::any_of(operation.parameters, &Parameter::by_value))
       return builder_.AddNeedingValues({step});
@@ -279,10 +281,16 @@ class Expander : Input {
       by_group[itinerary.aliases.group[use.datum]] = replicas_.BytesFor(use);
     absl::uint128 needed = 0;
     for (const auto& [group, bytes] : by_group) needed += bytes;
-    return Fail(ErrorKind::kOutOfMemory, "it needs ", needed, " bytes for its arrays",
-                program.OperationOf(job.task).Reduces() ? ", and some for its reductions," : "",
-                " on ", DescribePlace(job.place), ", where the quota is ",
-                fleet.quota_bytes[job.place], " bytes; split it, or raise the quota");
+    const Operation& operation = program.OperationOf(job.task);
+    std::string more = operation.Reduces() ? ", and some for its reductions," : "";
+    if (operation.IsLibrary()) {
+      more = library_.wanted_bytes(job) > 0
+                 ? absl::StrCat(", and ", library_.wanted_bytes(job), " of workspace,")
+                 : "";
+    }
+    return Fail(ErrorKind::kOutOfMemory, "it needs ", needed, " bytes for its arrays", more, " on ",
+                DescribePlace(job.place), ", where the quota is ", fleet.quota_bytes[job.place],
+                " bytes; split it, or raise the quota");
   }
 
   absl::Status BeginLoop(uint32_t index) {
@@ -338,8 +346,10 @@ class Expander : Input {
   PlanBuilder builder_;
   Workspace workspace_;
   Replicas replicas_;
+  LibrarySteps library_;
   std::vector<OpenLoop> loops_;
   uint32_t loops_begun_ = 0;
+  uint32_t checks_added_ = 0;
   uint64_t effort_ = 0;
   // By the job of the run, and the parameter.
   absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Partials> partials_;
@@ -352,9 +362,9 @@ class Expander : Input {
 
 absl::StatusOr<Plan> Expand(const LinkedProgram& program, const Frame& frame,
                             const Signature& signature, std::span<const uint32_t> clusters,
-                            const Fleet& fleet) {
+                            const Fleet& fleet, CostLookup cost_of) {
   ASSIGN_OR_RETURN(const Itinerary itinerary, MakeItinerary(program, frame, signature, clusters));
-  const Input input{program, frame, signature, fleet, itinerary};
+  const Input input{program, frame, signature, fleet, itinerary, cost_of};
   std::vector<Thrift> thrift(program.loops.size());
   for (int attempt = 1;; ++attempt) {
     Expander expander(input, thrift);

@@ -14,6 +14,6 @@ namespace stfd {
 // The Plan serves every Frame of the same signature. See MakeItinerary for `clusters`.
 absl::StatusOr<Plan> Expand(const LinkedProgram& program, const Frame& frame,
                             const Signature& signature, std::span<const uint32_t> clusters,
-                            const Fleet& fleet);
+                            const Fleet& fleet, CostLookup cost_of);
 
 }  // namespace stfd

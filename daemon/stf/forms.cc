@@ -5,6 +5,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "daemon/base/errors.h"
+#include "daemon/stf/library_shapes.h"
 #include "daemon/stf/nodes.h"
 
 namespace stfd {
@@ -51,6 +52,12 @@ class FormChooser {
  private:
   absl::StatusOr<Form> Classify(const Task& task, const Operation& operation) const {
     if (operation.IsLoop()) return Form::kLoop;
+    if (operation.IsLibrary()) {
+      ASSIGN_OR_RETURN(const bool has_work,
+                       CheckLibraryShapes(operation, GeometriesOf(program_, frame_, task)));
+      if (!has_work) return Form::kNothing;
+      return operation.kind == OpKind::kAlgorithm ? Form::kPassKernel : Form::kLibrary;
+    }
     if (operation.kind == OpKind::kKernel) {
       return has_work_[task.operation] ? Form::kUserKernel : Form::kNothing;
     }

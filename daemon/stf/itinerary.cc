@@ -139,12 +139,9 @@ class ItineraryMaker {
   }
 
   Rows RowsOf(const Task& task, const Operation& operation) const {
-    if (operation.kind == OpKind::kParallelFor) {
-      return {frame_.ValueOf(program_, operation.sizes[0]), 1,
-              BoxOf(program_, frame_, operation).shape[0]};
-    }
-    const uint32_t lead = program_.ArgumentsOf(task)[LeadingParameter(program_, operation)];
-    return {0, 1, frame_.ViewOf(program_, lead).geometry.shape[0]};
+    const bool boxed = operation.kind == OpKind::kParallelFor;
+    return {boxed ? frame_.ValueOf(program_, operation.sizes[0]) : 0, 1,
+            IndexSpaceOf(program_, frame_, task).shape[0]};
   }
 
   void AddRun(const Job& job) {

@@ -2,8 +2,11 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "daemon/ir/node.h"
 #include "daemon/ir/plan.h"
 #include "daemon/ir/program.h"
@@ -17,6 +20,7 @@ struct LinkedProgram : Program {
     const Kernel* kernel = nullptr;   // The client's, or the flat entry of a generated module.
     const Kernel* indexed = nullptr;  // The other entries of a generated module.
     const Kernel* combine = nullptr;
+    std::span<const Kernel* const> passes;  // Of an algorithm.
 
     const Kernel* For(Form form) const {
       return form == Form::kIndexedKernel   ? indexed
@@ -26,14 +30,17 @@ struct LinkedProgram : Program {
   };
 
   Place devices = 1;
+  uint32_t compute_capability = 0;         // Of the devices; 0 on the host back end.
   std::vector<Code> code;                  // By operation, then by device, with the host last.
   std::vector<std::vector<Place>> places;  // By operation; empty if it names none.
 
   size_t CodeIndex(uint32_t operation, Place place) const {
     return size_t{operation} * (devices + 1) + (place == kHost ? devices : place);
   }
-  const Kernel* KernelOf(const Step& step) const {
-    return code[CodeIndex(tasks[step.task].operation, step.place)].For(step.form);
+  const Kernel* KernelOf(const Plan& plan, const Step& step) const {
+    const Code& own = code[CodeIndex(tasks[step.task].operation, step.place)];
+    return step.form == Form::kPassKernel ? own.passes[plan.passes[step.detail].pass.entry]
+                                          : own.For(step.form);
   }
 };
 
@@ -44,6 +51,9 @@ struct Fleet {
   std::array<uint64_t, kMaxDevices> quota_bytes{};
   Place least_busy = 0;  // For a graph with no data on any device.
 };
+
+// Empty for a call that the back end has yet to prepare.
+using CostLookup = absl::FunctionRef<std::optional<CallCost>(const LibraryCall&)>;
 
 // The views and sizes of one launch, by Slot::at.
 struct Frame {

@@ -1,14 +1,26 @@
 #include "daemon/stf/nodes.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
+#include "absl/hash/hash.h"
 #include "daemon/ir/bindings.h"
 #include "daemon/ir/entries.h"
 #include "daemon/stf/copies.h"
+#include "daemon/stf/matrices.h"
 
 namespace stfd {
 namespace {
+
+// Of any type but a 16-bit float.
+double AsDouble(uint64_t word, DataType type) {
+  if (type == DataType::kFloat64) return std::bit_cast<double>(word);
+  if (type == DataType::kFloat32) return std::bit_cast<float>(static_cast<uint32_t>(word));
+  const int unused = 64 - 8 * InfoOf(type).bytes;
+  return InfoOf(type).min < 0 ? static_cast<double>(static_cast<int64_t>(word << unused) >> unused)
+                              : static_cast<double>(word << unused >> unused);
+}
 
 class NodeMaker {
  public:
@@ -20,7 +32,7 @@ class NodeMaker {
         arguments_(program_.ArgumentsOf(program_.tasks[step.task])) {}
 
   KernelNode UserKernel(std::span<const uint64_t> values) const {
-    const Kernel& kernel = *program_.KernelOf(step_);
+    const Kernel& kernel = *program_.KernelOf(source_.plan, step_);
     KernelNode node{.kernel = &kernel, .shape = ShapeOf(program_, source_.frame, operation_)};
     if (arguments_.empty()) return node;
     const Kernel::Parameter& last = kernel.parameters.back();
@@ -42,7 +54,7 @@ class NodeMaker {
   KernelNode Generated() const {
     const bool indexed = step_.form == Form::kIndexedKernel;
     const bool boxed = operation_.kind == OpKind::kParallelFor;
-    KernelNode node{.kernel = program_.KernelOf(step_), .arguments = {0}};
+    KernelNode node{.kernel = program_.KernelOf(source_.plan, step_), .arguments = {0}};
     auto& words = node.arguments;
     const auto append = [&](const Extents& values, int rank) {
       words.insert(words.end(), values.begin(), values.begin() + rank);
@@ -71,12 +83,37 @@ class NodeMaker {
   KernelNode Combine() const {
     constexpr uint32_t kWarp = 32;  // One needs no barrier.
     const Array partials = ArrayAt(0, 0);
-    return {.kernel = program_.KernelOf(step_),
+    return {.kernel = program_.KernelOf(source_.plan, step_),
             .shape = {.block = {partials.geometry.Count() <= 4 * kWarp ? kWarp : kGeneratedBlock, 1,
                                 1}},
             .arguments = {step_.detail, static_cast<uint64_t>(partials.geometry.Count()),
                           partials.location.address, ArrayAt(0, 1).location.address,
                           step_.accumulate ? 1U : 0U}};
+  }
+
+  KernelNode AlgorithmPass(std::span<const uint64_t> values) const {
+    const auto& [pass, check] = source_.plan.passes[step_.detail];
+    const LibraryWords given = WordsOfLibraryTask(values);
+    const auto words = std::bit_cast<std::array<uint64_t, sizeof(PassArguments) / 8>>(
+        PassArguments{given.workspace, ViolationOf(check), given.arguments, pass.constants});
+    return {program_.KernelOf(source_.plan, step_), pass.shape, {words.begin(), words.end()}};
+  }
+
+  LibraryNode Call(std::span<const uint64_t> values) const {
+    const Plan::CallDetail& detail = source_.plan.calls[step_.detail];
+    const MatrixRoles roles = RolesOf(program_, operation_);
+    const LibraryWords given = WordsOfLibraryTask(values);
+    const auto& words = given.arguments;  // The one past the last parameter is 0.
+    return {.call = detail.call,
+            .a = words[roles.a],
+            .b = words[roles.b],
+            .c = words[roles.c],
+            .bias = words[roles.bias],
+            .workspace = given.workspace,
+            .violation = ViolationOf(detail.check),
+            .allocations = given.allocations,
+            .alpha = words[operation_.IndexOf("alpha")],
+            .beta = words[operation_.IndexOf("beta")]};
   }
 
   FillNode Fill() const {
@@ -142,6 +179,38 @@ class NodeMaker {
     return {source_.Locate(given), given.geometry};
   }
 
+  struct LibraryWords {
+    decltype(PassArguments::arguments) arguments{};
+    uint64_t workspace = 0;
+    uint64_t allocations = 0;
+  };
+
+  LibraryWords WordsOfLibraryTask(std::span<const uint64_t> values) const {
+    LibraryWords words;
+    const auto address_of = [&](size_t operand) -> uint64_t {
+      const Array array = ArrayAt(0, operand);
+      if (array.geometry.Empty()) return 0;
+      words.allocations = absl::HashOf(words.allocations, array.location.allocation);
+      return array.location.address;
+    };
+    size_t arrays = 0;
+    for (size_t i = 0, value = 0; i < arguments_.size(); ++i) {
+      const Parameter& parameter = operation_.parameters[i];
+      uint64_t& word = words.arguments[i];
+      word = parameter.access == Access::kNone ? *NumberAt(i) : address_of(arrays++);
+      if (parameter.by_value) word = value < values.size() ? values[value++] : 0;
+      if (parameter.name == "alpha" || parameter.name == "beta")
+        word = std::bit_cast<uint64_t>(AsDouble(word, program_.slots[arguments_[i]].type));
+    }
+    words.workspace = address_of(arrays);
+    return words;
+  }
+
+  uint64_t ViolationOf(uint32_t check) const {
+    if (check == Step::kNone) return 0;
+    return source_.arenas[kHost].address + source_.plan.ViolationOffset(check);
+  }
+
   // Narrow values come first in their word.
   const uint64_t* NumberAt(size_t argument) const {
     const Slot& slot = program_.slots[arguments_[argument]];
@@ -161,11 +230,9 @@ class NodeMaker {
   Geometry AppendBox(KernelNode& node) const {
     Geometry box = BoxOf(program_, source_.frame, operation_);
     Rows rows{source_.frame.ValueOf(program_, operation_.sizes[0]), 1, box.shape[0]};
-    uint64_t violation = 0;
+    const uint64_t violation = ViolationOf(step_.detail);
     if (step_.detail != Step::kNone) {
-      const Plan::KernelDetail& detail = source_.plan.kernels[step_.detail];
-      rows = detail.rows.value_or(rows);
-      violation = source_.arenas[kHost].address + source_.plan.ViolationOffset(detail.check);
+      rows = source_.plan.checks[step_.detail].rows.value_or(rows);
     }
     box.shape[0] = rows.count;
     node.arguments.insert(node.arguments.end(), {static_cast<uint64_t>(rows.step), violation,
@@ -208,6 +275,10 @@ Node MakeNode(const NodeSource& source, const Step& step, std::span<const uint64
       return maker.Generated();
     case Form::kCombineKernel:
       return maker.Combine();
+    case Form::kPassKernel:
+      return maker.AlgorithmPass(values);
+    case Form::kLibrary:
+      return maker.Call(values);
     case Form::kFill:
       return maker.Fill();
     case Form::kCopy:
@@ -235,6 +306,7 @@ std::span<const Operand> OperandsOf(const Program& program, const Plan& plan, co
     count = std::ranges::count_if(program.OperationOf(step.task).parameters,
                                   [](const Parameter& p) { return p.access != Access::kNone; });
   }
+  if (step.form == Form::kPassKernel || step.form == Form::kLibrary) ++count;
   return std::span(plan.operands).subspan(step.first_operand, count);
 }
 
@@ -250,6 +322,13 @@ LaunchShape ShapeOf(const Program& program, const Frame& frame, const Operation&
     shape.block[axis] = value(Operation::kBlock + axis);
   }
   return shape;
+}
+
+Geometry IndexSpaceOf(const Program& program, const Frame& frame, const Task& task) {
+  const Operation& operation = program.operations[task.operation];
+  if (operation.kind == OpKind::kParallelFor) return BoxOf(program, frame, operation);
+  const uint32_t lead = program.ArgumentsOf(task)[LeadingParameter(program, operation)];
+  return frame.ViewOf(program, lead).geometry;
 }
 
 Geometry BoxOf(const Program& program, const Frame& frame, const Operation& operation) {

@@ -30,6 +30,8 @@ std::span<const Operand> OperandsOf(const Program& program, const Plan& plan, co
 // Of a client's kernel.
 LaunchShape ShapeOf(const Program& program, const Frame& frame, const Operation& operation);
 
+// The extents over which a map or parallel_for runs, which are not empty.
+Geometry IndexSpaceOf(const Program& program, const Frame& frame, const Task& task);
 // The extents of a parallel_for's box, which is not empty.
 Geometry BoxOf(const Program& program, const Frame& frame, const Operation& operation);
 

@@ -1,6 +1,7 @@
 #include "daemon/stf/plan_builder.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <iterator>
 #include <numeric>
@@ -27,12 +28,21 @@ PlanBuilder::PlanBuilder(const LinkedProgram& program, const Aliases& aliases)
   scopes_.push_back({DependencyFinder(overlaps_)});
 }
 
+void PlanBuilder::MakeRoom(size_t nodes, uint64_t driver_nodes) {
+  const Part& part = scope().open;
+  if (part.items.size() + nodes > Topology::kMaxNodes ||
+      part.driver_nodes + driver_nodes > Topology::kMaxDriverNodes) {
+    CloseSegment();
+  }
+}
+
 void PlanBuilder::Add(const Item& item, std::span<const Touch> touches) {
-  if (scope().open.items.size() == Topology::kMaxNodes) CloseSegment();
+  MakeRoom(1, item.driver_nodes);
   Part& part = scope().open;
   scope().finder.AddNode(touches, part.topology);
   part.items.push_back(item);
   part.places |= PlacesOf(item);
+  part.driver_nodes += item.driver_nodes;
   ++steps_;
 }
 
@@ -75,15 +85,11 @@ void PlanBuilder::CloseLoop(const Step& step, std::span<const Touch> touches, bo
   scope().finder.Clear();
   --depth_;
   loop.body_nodes = body.items.size();
-  if (scope().open.items.size() + 1 + loop.body_nodes > Topology::kMaxNodes) CloseSegment();
+  MakeRoom(1 + loop.body_nodes, 1 + body.driver_nodes);
   Add({step}, all);
   Part& part = scope().open;
-  const uint32_t first = part.topology.nodes();
-  for (uint32_t node = 0; node < loop.body_nodes; ++node) {
-    for (const uint16_t from : body.topology.Predecessors(node))
-      part.topology.AddEdgeFrom(first + from);
-    part.topology.AddNode();
-  }
+  part.topology.Append(body.topology, 0, loop.body_nodes);
+  part.driver_nodes += body.driver_nodes;
   part.items.insert(part.items.end(), body.items.begin(), body.items.end());
 }
 
@@ -120,8 +126,13 @@ void PlanBuilder::AppendToKey(const Item& item, std::span<const uint16_t> predec
   }
   words.push_back(static_cast<uint64_t>(step.form) | uint64_t{step.place} << 8 |
                   predecessors.size() << 16 | fixed << 32);
+  if (step.form == Form::kLibrary) {
+    const auto call = std::bit_cast<std::array<uint64_t, sizeof(LibraryCall) / sizeof(uint64_t)>>(
+        plan_.calls[step.detail].call);
+    words.insert(words.end(), call.begin(), call.end());
+  }
   if (IsKernel(step.form)) {
-    const Kernel& kernel = *program_.KernelOf(step);
+    const Kernel& kernel = *program_.KernelOf(plan_, step);
     words.insert(words.end(), {kernel.id.high, kernel.id.low});
     if (!kernel.parameters.empty()) {
       plan_.argument_bytes += kernel.parameters.back().offset + kernel.parameters.back().bytes;

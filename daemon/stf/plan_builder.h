@@ -20,6 +20,7 @@ class PlanBuilder {
     Step step;
     Place from = step.place;
     Place to = step.place;
+    uint32_t driver_nodes = 1;
   };
 
   // Both outlive it.
@@ -60,6 +61,7 @@ class PlanBuilder {
     Topology topology;
     std::vector<Item> items;
     uint32_t places = 0;  // A bit for each that its nodes need.
+    uint64_t driver_nodes = 0;
     bool needs_values = false;
   };
 
@@ -72,6 +74,7 @@ class PlanBuilder {
 
   Scope& scope() { return scopes_[depth_]; }
   void CloseSegment();
+  void MakeRoom(size_t nodes, uint64_t driver_nodes);
   void AppendToKey(const Item& item, std::span<const uint16_t> predecessors,
                    std::vector<uint64_t>& words);
   void AppendSegment(Part& part, std::vector<uint64_t>& words);

@@ -53,7 +53,7 @@ std::vector<int64_t> DescribeGeometry(const Frame& frame, std::span<const UsedRe
 
 absl::StatusOr<std::shared_ptr<const Layout>> Planner::Resolve(
     std::vector<View> views, std::vector<std::optional<int64_t>> bound_sizes, Fleet fleet,
-    LaunchCheck check_launch) {
+    LaunchCheck check_launch, CostLookup cost_of) {
   auto layout = std::make_shared<Layout>();
   Frame& frame = layout->frame;
   frame.views = std::move(views);
@@ -99,7 +99,7 @@ absl::StatusOr<std::shared_ptr<const Layout>> Planner::Resolve(
   const std::vector<uint32_t> clusters = FindClusters(regions);
   signature.geometry = DescribeGeometry(frame, regions, clusters, fleet);
   ASSIGN_OR_RETURN(layout->plan, PlanFor(std::move(signature), [&](const Signature& given) {
-                     return Expand(program_, frame, given, clusters, fleet);
+                     return Expand(program_, frame, given, clusters, fleet, cost_of);
                    }));
   return layout;
 }

@@ -32,10 +32,14 @@ class Planner {
 
   const LinkedProgram& program() const { return program_; }
 
-  // `views` and `bound_sizes` go by Slot::at. The views of temporaries are made here.
+  // `views` and `bound_sizes` go by Slot::at. The views of temporaries are made here. It fails
+  // if `cost_of` does not know a call, but only after it has asked about the others.
   absl::StatusOr<std::shared_ptr<const Layout>> Resolve(
       std::vector<View> views, std::vector<std::optional<int64_t>> bound_sizes, Fleet fleet,
-      LaunchCheck check_launch);
+      LaunchCheck check_launch, CostLookup cost_of);
+
+  // Whether the program's latest launch was brief. The engine's thread keeps it.
+  mutable bool ran_briefly = false;
 
  private:
   struct Known {

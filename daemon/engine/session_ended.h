@@ -1,0 +1,13 @@
+#pragma once
+
+#include "absl/status/status.h"
+#include "daemon/base/errors.h"
+
+namespace stfd {
+
+// For the commands and requests of a client that is closing.
+inline absl::Status SessionEnded() {
+  return Fail(ErrorKind::kUnavailable, "the session has ended");
+}
+
+}  // namespace stfd
