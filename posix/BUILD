@@ -15,3 +15,9 @@ stfd_library(
     ],
     visibility = ["//:__subpackages__"],
 )
+
+stfd_library(
+    name = "gpu_uuid",
+    hdrs = ["gpu_uuid.h"],
+    visibility = ["//:__subpackages__"],
+)

@@ -4,7 +4,10 @@ package(default_visibility = ["//:__subpackages__"])
 
 stfd_library(
     name = "headers",
-    hdrs = glob(["include/stfd/*.h"]),
+    hdrs = glob(
+        ["include/stfd/*.h"],
+        exclude = ["include/stfd/memory_resource.h"],
+    ),
     includes = ["include"],
 )
 
@@ -37,6 +40,7 @@ stfd_library(
 stfd_library(
     name = "stfd",
     srcs = [
+        "algorithms.cc",
         "array.cc",
         "call.cc",
         "callback_thread.cc",
@@ -44,23 +48,37 @@ stfd_library(
         "client.cc",
         "connection.cc",
         "connection.h",
+        "cuda_api.cc",
+        "cuda_api.h",
         "cuda_driver.cc",
         "cuda_driver.h",
+        "cuda_memory.cc",
+        "cuda_memory.h",
         "fence.cc",
         "future.cc",
         "graph.cc",
         "graph_builder.cc",
         "graph_builder.h",
         "handle.h",
+        "heap.cc",
+        "heap.h",
         "launch.h",
+        "library_task.cc",
+        "library_task.h",
+        "linear_algebra.cc",
+        "mapped_allocations.cc",
+        "mapped_allocations.h",
         "pending.h",
         "prepared.cc",
         "prepared.h",
+        "raw_resource.cc",
         "ring_client.cc",
         "ring_client.h",
         "rpc_stream.cc",
         "rpc_stream.h",
         "slots.cc",
+        "stream_mark.cc",
+        "stream_mark.h",
         "stream_order.cc",
         "stream_order.h",
         "types.cc",
@@ -72,7 +90,19 @@ stfd_library(
     deps = [
         ":dial",
         ":headers",
+        "//posix:gpu_uuid",
         "//proto:arena",
         "@env//:cuda_headers",
+    ],
+)
+
+# Optional, because it needs CCCL and the CUDA headers.
+stfd_library(
+    name = "memory_resource",
+    hdrs = ["include/stfd/memory_resource.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":stfd",
+        "@env//:libcudacxx",
     ],
 )

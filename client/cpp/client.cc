@@ -7,6 +7,7 @@
 
 #include "client/cpp/cuda_driver.h"
 #include "client/cpp/descriptors.h"
+#include "client/cpp/heap.h"
 #include "client/cpp/prepared.h"
 #include "client/cpp/wire.h"
 #include "posix/mapping.h"
@@ -89,11 +90,25 @@ void Drop(Connection& connection, v1::SharedKey key) {
   connection.Call(std::move(request));
 }
 
+void SetCompileOptions(const CompileOptions& options, v1::LoadModule& load) {
+  for (const std::string& define : options.defines)
+    load.add_defines(detail::Utf8(define, "a define"));
+  for (const auto& [name, text] : options.headers) {
+    v1::Header& header = *load.add_headers();
+    header.set_name(detail::Utf8(name, "a header's name"));
+    header.set_text(detail::Utf8(text, "a header"));
+  }
+  for (const std::string& expression : options.name_expressions)
+    load.add_name_expressions(detail::Utf8(expression, "a name expression"));
+  load.set_source_name(detail::Utf8(options.source_name, "the source's name"));
+}
+
 }  // namespace
 
 Client::Client(ClientOptions options)
     : connection_(std::make_shared<Connection>(std::move(options))),
-      submitted_(std::make_unique<detail::SubmitCache>()) {}
+      submitted_(std::make_unique<detail::SubmitCache>()),
+      heap_(std::make_shared<detail::Heap>(connection_)) {}
 
 Client::Client(Client&&) noexcept = default;
 
@@ -103,6 +118,7 @@ Client& Client::operator=(Client&& other) noexcept {
   if (connection_ != nullptr) connection_->FinishCallbacks();
   std::swap(connection_, old.connection_);
   std::swap(submitted_, old.submitted_);
+  std::swap(heap_, old.heap_);
   return *this;
 }
 
@@ -210,13 +226,18 @@ Buffer Client::borrow(const MemfdMemory& memory, uint64_t offset, uint64_t size,
 Module Client::compile(std::string_view cuda_source) {
   return load(v1::LoadModule::kCudaSource, cuda_source);
 }
+Module Client::compile(std::string_view cuda_source, const CompileOptions& options) {
+  return load(v1::LoadModule::kCudaSource, cuda_source, options);
+}
 Module Client::load_ptx(std::string_view ptx) { return load(v1::LoadModule::kPtx, ptx); }
 Module Client::load_cubin(std::string_view image) { return load(v1::LoadModule::kCubin, image); }
 Module Client::load_fatbin(std::string_view image) { return load(v1::LoadModule::kFatbin, image); }
 
-Module Client::load(int kind, std::string_view code) {
+Module Client::load(int kind, std::string_view code, const CompileOptions& options) {
   v1::SessionRequest request;
   v1::LoadModule& load = *request.mutable_load_module();
+  SetCompileOptions(options, load);
+  if (load.ByteSizeLong() > 0) connection_->Require(detail::kLibrary);
   if (kind == v1::LoadModule::kCudaSource) load.set_cuda_source(detail::Utf8(code, "the source"));
   if (kind == v1::LoadModule::kPtx) load.set_ptx(detail::Utf8(code, "the PTX"));
   if (kind == v1::LoadModule::kCubin) load.set_cubin(code);
@@ -226,6 +247,7 @@ Module Client::load(int kind, std::string_view code) {
   module.handle_ = std::make_shared<Handle>(connection_, info.id());
   module.digest_ = info.digest();
   module.compile_log_ = info.compile_log();
+  module.origin_ = static_cast<CodeOrigin>(info.origin());
   for (const v1::KernelInfo& kernel : info.kernels()) module.symbols_.push_back(kernel.name());
   return module;
 }

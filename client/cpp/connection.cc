@@ -102,6 +102,10 @@ void Connection::Close() {
 
 v1::SessionResponse Connection::Call(const std::shared_ptr<v1::SessionRequest>& request) {
   ThrowUnobserved();
+  return Ask(request);
+}
+
+v1::SessionResponse Connection::Ask(const std::shared_ptr<v1::SessionRequest>& request) {
   CheckSize(*request);
   const std::shared_ptr<Pending> pending = Post(request, nullptr);
   Wait(*pending);
@@ -336,6 +340,11 @@ void Connection::Abandon(Pending& pending) {
   const std::scoped_lock lock(mutex_);
   pending.abandoned = true;
   if (pending.done) KeepError(pending);
+}
+
+void Connection::ThrowLater(std::string_view context, const Error& error) {
+  const std::scoped_lock lock(mutex_);
+  KeepError(context, error);
 }
 
 void Connection::ThrowUnobserved() {

@@ -37,6 +37,8 @@ inline constexpr Feature kModel = {
     "temporaries, tokens, reductions, places, loops, calls, bounds checks, quotas or drawings"};
 inline constexpr Feature kSharing = {"sharing", "shared, named or sealed buffers"};
 inline constexpr Feature kFences = {"fences", "fences"};
+inline constexpr Feature kLibrary = {"library", "library tasks or options for compiling"};
+inline constexpr Feature kMapDevice = {"map_device", "GPU memory that a client can map"};
 
 // One session: numbers its commands, sends them by either transport, and matches up the answers.
 // Thread-safe. Once the session has ended, every request fails with the reason.
@@ -58,6 +60,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   v1::SessionResponse Call(v1::SessionRequest request) {
     return Call(std::make_shared<v1::SessionRequest>(std::move(request)));
   }
+  // The same, but any error is this request's own.
+  v1::SessionResponse Ask(const std::shared_ptr<v1::SessionRequest>& request);
   std::shared_ptr<Pending> Send(v1::Command command);
   std::shared_ptr<Pending> Send(Launch launch, std::optional<CUstream_st*> stream);
 
@@ -73,6 +77,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   // Nobody will look at its error.
   void Abandon(Pending& pending);
+  // For a call that may not throw.
+  void ThrowLater(std::string_view context, const Error& error);
   void ThrowUnobserved();
 
   // Returns once the daemon holds nothing of ours.

@@ -1,66 +1,13 @@
 #include "client/cpp/cuda_driver.h"
 
-#include <cuda.h>
-#include <dlfcn.h>
-
 #include <array>
 #include <cstring>
 #include <string>
 
-#include "absl/strings/escaping.h"
+#include "client/cpp/cuda_api.h"
 
 namespace stfd::detail::cuda {
 namespace {
-
-void* Symbol(const char* name) {
-  static void* const kLibrary = dlopen("libcuda.so.1", RTLD_NOW);
-  void* symbol = kLibrary == nullptr ? nullptr : dlsym(kLibrary, name);
-  if (symbol == nullptr)
-    throw Error(ErrorCode::kUnsupported,
-                "device pointers and streams need an NVIDIA driver for CUDA 13, and there is none");
-  return symbol;
-}
-
-// cuda.h renames some functions by macro, and the symbol follows it.
-#define STFD_TEXT(name) #name
-#define DRIVER(name)                                                                            \
-  [] {                                                                                          \
-    static const auto kFunction = reinterpret_cast<decltype(&::name)>(Symbol(STFD_TEXT(name))); \
-    return kFunction;                                                                           \
-  }()
-#define CU(name, ...) Check(DRIVER(name)(__VA_ARGS__), #name)
-
-void Check(CUresult result, const char* call) {
-  if (result == CUDA_SUCCESS) return;
-  const char* text = nullptr;
-  DRIVER(cuGetErrorString)(result, &text);
-  throw Error(ErrorCode::kInvalidArgument, std::string(call) + " failed in this process: " +
-                                               (text != nullptr ? text : "unknown error"));
-}
-
-// The calling thread may have another context, or none.
-class ScopedContext {
- public:
-  explicit ScopedContext(CUcontext context)
-      : pushed_(DRIVER(cuCtxPushCurrent)(context) == CUDA_SUCCESS) {}
-  explicit ScopedContext(CUstream stream) : ScopedContext(ContextOf(stream)) {}
-  ScopedContext(const ScopedContext&) = delete;
-  ScopedContext& operator=(const ScopedContext&) = delete;
-  ~ScopedContext() {
-    CUcontext popped = nullptr;
-    if (pushed_) pop_(&popped);
-  }
-
- private:
-  static CUcontext ContextOf(CUstream stream) {
-    CUcontext context = nullptr;
-    CU(cuStreamGetCtx, stream, &context);
-    return context;
-  }
-
-  decltype(&cuCtxPopCurrent) pop_ = DRIVER(cuCtxPopCurrent);
-  bool pushed_;
-};
 
 // 0 if the pointer has no such attribute.
 uint64_t Attribute(CUpointer_attribute attribute, CUdeviceptr pointer) {
@@ -71,13 +18,9 @@ uint64_t Attribute(CUpointer_attribute attribute, CUdeviceptr pointer) {
 // By UUID, because the daemon may number the devices differently.
 std::string DeviceOf(CUdeviceptr pointer) {
   CUdevice device = 0;
-  CUuuid uuid{};
   CU(cuDeviceGet, &device,
      static_cast<int>(Attribute(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, pointer)));
-  CU(cuDeviceGetUuid, &uuid, device);
-  std::string text = absl::BytesToHexString({uuid.bytes, sizeof(uuid.bytes)});
-  for (const size_t dash : {20, 16, 12, 8}) text.insert(dash, "-");
-  return "GPU-" + text;
+  return UuidOf(device);
 }
 
 [[noreturn]] void CannotShare(const std::string& what) {

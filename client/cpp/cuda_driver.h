@@ -1,5 +1,4 @@
-// The little that the client needs of CUDA. The driver is loaded at first use, so a client that
-// borrows no device memory and names no stream never loads it.
+// What borrowing device memory and launching behind a stream need of CUDA.
 #pragma once
 
 #include <cstdint>

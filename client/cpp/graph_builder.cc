@@ -191,6 +191,7 @@ uint32_t GraphBuilder::Intern(v1::Operation operation, std::span<const uint32_t>
   if (added) {
     uses_model_ |= NeedsModel(operation) ||
                    (operation.has_fill() && ArrayIn(SlotAt(arguments.back())) != nullptr);
+    uses_library_ |= operation.has_library();
     *definition_.add_operations() = std::move(operation);
   }
   return entry->second;
@@ -294,6 +295,7 @@ void GraphBuilder::AddCall(const GraphBuilder& callee, const std::map<uint32_t, 
   });
   for (const auto& [task, label] : callee.labels_) labels_[first + task] = label;
   loops_ += callee.loops_;
+  uses_library_ |= callee.uses_library_;
   kernels_.insert(callee.kernels_.begin(), callee.kernels_.end());
 }
 

@@ -87,6 +87,8 @@ class GraphBuilder {
   uint32_t loops() const { return loops_; }
   // Whether it needs a daemon with the feature "model".
   bool uses_model() const { return uses_model_ || definition_.device_quota_bytes() != 0; }
+  // The same for "library".
+  bool uses_library() const { return uses_library_; }
   const std::string& name() const { return name_; }
   const std::map<std::string, uint32_t, std::less<>>& slot_by_name() const { return slot_by_name_; }
   // By slot, ascending.
@@ -113,6 +115,7 @@ class GraphBuilder {
   uint32_t loops_ = 0;
   uint32_t open_bodies_ = 0;
   bool uses_model_ = false;
+  bool uses_library_ = false;
   bool checks_all_bounds_ = false;
   bool changed_operations_ = false;  // So some may be unused.
 

@@ -10,6 +10,7 @@ namespace {
 uint64_t Prepare(Connection& connection, const GraphBuilder& graph,
                  std::span<const SlotBinding> defaults) {
   if (graph.uses_model()) connection.Require(kModel);
+  if (graph.uses_library()) connection.Require(kLibrary);
   const auto request = NewOnArena<v1::SessionRequest>();
   v1::Prepare& prepare = *request->mutable_prepare();
   graph.Export(*prepare.mutable_graph());

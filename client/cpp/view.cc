@@ -1,6 +1,8 @@
 #include "stfd/view.h"
 
+#include <algorithm>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "stfd/error.h"
@@ -86,6 +88,29 @@ AnyView AnyView::select(size_t axis, int64_t index) const {
           "the index does not lie within the view");
   const uint64_t offset = slice_axis(axis, index, index + 1).offset_bytes_;
   return {buffer_, offset, type_, Without(shape_, axis), Without(strides_, axis)};
+}
+
+AnyView AnyView::tile(const Extents& index, const Extents& tile_shape) const {
+  Require(index.size() == rank() && tile_shape.size() == rank(),
+          "a tile needs one index and one extent per axis");
+  AnyView result = *this;
+  for (size_t axis = 0; axis < rank(); ++axis) {
+    const int64_t extent = shape_[axis];
+    Require(tile_shape[axis] > 0, "a tile's extents must be positive");
+    Require(extent > 0 && 0 <= index[axis] && index[axis] <= (extent - 1) / tile_shape[axis],
+            "the tile does not lie within the view");
+    const int64_t begin = index[axis] * tile_shape[axis];
+    result = result.slice_axis(axis, begin, begin + std::min(tile_shape[axis], extent - begin));
+  }
+  return result;
+}
+
+AnyView AnyView::transposed(size_t axis, size_t other_axis) const {
+  Require(axis < rank() && other_axis < rank(), "the view has no such axis");
+  AnyView result = *this;
+  std::swap(result.shape_[axis], result.shape_[other_axis]);
+  std::swap(result.strides_[axis], result.strides_[other_axis]);
+  return result;
 }
 
 AnyView AnyView::transposed() const {

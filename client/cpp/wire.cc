@@ -15,6 +15,8 @@ static_assert(static_cast<int>(Use::Mode::kReduce) == v1::AccessMode_MAX);
 static_assert(static_cast<int>(Reduction::kXor) == v1::Reduction_MAX);
 static_assert(static_cast<int>(Partition::kCyclic) == v1::Partition_MAX);
 static_assert(static_cast<int>(Drawing::kTimed) == v1::Drawing_MAX);
+static_assert(static_cast<int>(Activation::kGelu) == v1::Activation_MAX);
+static_assert(static_cast<int>(CodeOrigin::kStateFolder) == v1::CodeOrigin_MAX);
 // The daemon makes this one when it inlines calls. Size has a function for each of the others.
 static_assert(v1::OPERATOR_SAME == v1::Operator_MAX);
 

@@ -44,7 +44,8 @@ struct Buffer {
   Place home = 0;
   bool borrowed = false;
   SharedBuffer* shared = nullptr;
-  bool made = false;  // Of a shared one: this is its maker's id for it.
+  bool made = false;      // Of a shared one: this is its maker's id for it.
+  bool exported = false;  // Its maker may map the whole device allocation that it lies in.
 
   uint64_t AddressOf(uint64_t byte) const { return allocation->memory->address() + offset + byte; }
   Footprint::Entry Touch(uint64_t byte, uint64_t bytes, bool written) const;

@@ -57,13 +57,18 @@ absl::StatusOr<Buffer> MemoryManager::Check(const v1::CreateBuffer& request) con
   const bool on_host = request.home() == v1::HOME_HOST;
   if (!on_host && request.home() != v1::HOME_DEVICE)
     return Invalid("the buffer's home is not set; say host or device");
-  Buffer buffer{.size = request.size_bytes()};
+  Buffer buffer{.size = request.size_bytes(), .exported = request.map_device()};
   ASSIGN_OR_RETURN(buffer.kind, KindFor(request.accessibility(), on_host));
   if (!request.device().empty()) {
     ASSIGN_OR_RETURN(buffer.home, FindDevice(machine_, request.device()));
   }
   if (on_host) buffer.home = kHost;
   if (request.map() && !on_host) return Invalid("only a buffer on the host can be mapped");
+  if (request.map_device() && on_host)
+    return Invalid("map_device is for a buffer on a device; one on the host takes map");
+  // Named buffers of all clients share slabs.
+  if (request.map_device() && !request.name().empty())
+    return Invalid("a buffer with a name cannot have map_device");
   if (request.name().empty() && (request.keep() || request.wait_for_seal())) {
     return Invalid("only a buffer with a name can be kept or waited for as it is created");
   }
@@ -75,7 +80,7 @@ Async<absl::StatusOr<Buffer>> MemoryManager::Create(ClientMemory& client,
   CO_ASSIGN_OR_RETURN(const Buffer wanted, Check(request));
   const uint64_t size = wanted.size;
   if (size == 0) co_return wanted;
-  CO_ASSIGN_OR_RETURN(Buffer buffer, co_await Allocate(client, size, wanted.home));
+  CO_ASSIGN_OR_RETURN(Buffer buffer, co_await Allocate(client, size, wanted.home, wanted.exported));
   buffer.kind = wanted.kind;
   absl::Status zeroed;
   if (buffer.home != kHost) {
@@ -90,7 +95,7 @@ Async<absl::StatusOr<Buffer>> MemoryManager::Create(ClientMemory& client,
 }
 
 Async<absl::StatusOr<Buffer>> MemoryManager::Allocate(ClientMemory& client, uint64_t size,
-                                                      Place home) {
+                                                      Place home, bool exported) {
   if (const uint64_t capacity =
           home == kHost ? max_pinned_bytes_ : machine_.device(home).info().memory_bytes;
       size > capacity) {
@@ -99,14 +104,15 @@ Async<absl::StatusOr<Buffer>> MemoryManager::Allocate(ClientMemory& client, uint
   }
   Buffer buffer{.size = size,
                 .kind = home == kHost ? MemoryKind::kHostOnly : MemoryKind::kDevice,
-                .home = home};
+                .home = home,
+                .exported = exported};
   if (IsInSlab(buffer)) co_return co_await Carve(client, buffer);
   CO_ASSIGN_OR_RETURN(buffer.allocation, co_await Open(size, home, client.for_arenas));
   co_return buffer;
 }
 
 Async<absl::StatusOr<Buffer>> MemoryManager::Carve(ClientMemory& client, Buffer buffer) {
-  ClientMemory::Slabs& slabs = client.slabs[buffer.home];
+  ClientMemory::Slabs& slabs = client.SlabsFor(buffer);
   std::optional<uint64_t> address;
   while (!(address = slabs.free.Take(RoundUp(buffer.size, kAlignment)))) {
     CO_ASSIGN_OR_RETURN(Allocation * slab,
@@ -291,7 +297,7 @@ Async<absl::Status> MemoryManager::Free(ClientMemory& client, Buffer buffer) {
       co_return co_await Unshare(buffer.allocation, Urgency::kBackground);
     UnshareLater(buffer.allocation);
   } else if (buffer.size > 0) {
-    ClientMemory::Slabs& slabs = client.slabs[buffer.home];
+    ClientMemory::Slabs& slabs = client.SlabsFor(buffer);
     const uint64_t start = buffer.allocation->memory->address();
     slabs.free.Give(buffer.AddressOf(0), RoundUp(buffer.size, kAlignment));
     if (--slabs.by_address.at(start).buffers == 0 && slabs.by_address.size() > 1) {
@@ -328,7 +334,7 @@ void MemoryManager::DropEmptySlabs(ClientMemory& client) {
 }
 
 void MemoryManager::DropSlabs(ClientMemory& client) {
-  for (const auto& [place, slabs] : std::exchange(client.slabs, {})) {
+  for (const auto& [kind, slabs] : std::exchange(client.slabs, {})) {
     for (const auto& [address, slab] : slabs.by_address) UnshareLater(slab.allocation);
   }
 }

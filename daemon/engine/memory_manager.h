@@ -29,7 +29,10 @@ struct ClientMemory {
     RangePool free;
   };
 
-  std::map<Place, Slabs> slabs;
+  // Exported buffers have slabs of their own, so that mapping one gives away no other kind.
+  Slabs& SlabsFor(const Buffer& buffer) { return slabs[{buffer.home, buffer.exported}]; }
+
+  std::map<std::pair<Place, bool>, Slabs> slabs;
   bool for_arenas = false;
   // By size and key; see VmmMemory.allocation_key.
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, std::weak_ptr<Origin>> vmm_origins;
@@ -43,7 +46,8 @@ class MemoryManager {
   // The buffer that the request asks for, without memory.
   absl::StatusOr<Buffer> Check(const v1::CreateBuffer& request) const;
   // Its contents are undefined. `size` is not 0.
-  Async<absl::StatusOr<Buffer>> Allocate(ClientMemory& client, uint64_t size, Place home);
+  Async<absl::StatusOr<Buffer>> Allocate(ClientMemory& client, uint64_t size, Place home,
+                                         bool exported = false);
   Async<absl::StatusOr<Buffer>> Create(ClientMemory& client, const v1::CreateBuffer& request);
   Async<absl::StatusOr<Buffer>> Borrow(ClientMemory& client, const v1::BorrowBuffer& request,
                                        posix::UniqueFd fd);

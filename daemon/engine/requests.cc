@@ -21,11 +21,13 @@ v1::BufferInfo Describe(const Machine& machine, const Buffer& buffer) {
   return info;
 }
 
-posix::UniqueFd FileToMap(const Buffer& buffer, bool sealed) {
+absl::StatusOr<posix::UniqueFd> FileToMap(const Buffer& buffer, bool sealed) {
   const posix::UniqueFd& file = buffer.allocation->file;
-  if (!sealed) return file.Duplicate();
-  return posix::UniqueFd(
-      open(absl::StrCat("/proc/self/fd/", file.get()).c_str(), O_RDONLY | O_CLOEXEC));
+  const std::string path = absl::StrCat("/proc/self/fd/", file.get());
+  posix::UniqueFd copy =
+      sealed ? posix::UniqueFd(open(path.c_str(), O_RDONLY | O_CLOEXEC)) : file.Duplicate();
+  if (!copy) return SystemError("sharing the buffer");
+  return copy;
 }
 
 }  // namespace
@@ -88,14 +90,23 @@ Async<Requests::Response> Requests::AddBuffer(Client& client, const channel::Req
   v1::SessionResponse response;
   v1::BufferInfo& info = *response.mutable_buffer() = Describe(machine_, buffer);
   info.set_id(request.id());
-  if ((original.create_buffer().map() || original.open_buffer().map()) && buffer.home == kHost &&
-      buffer.size > 0) {
-    info.set_map_offset_bytes(buffer.offset);
-    if (!for_client.emplace_back(FileToMap(buffer, info.sealed()))) {
-      const absl::Status error = SystemError("sharing the buffer");
-      (co_await shared_.Free(client, buffer)).IgnoreError();
-      co_return error;
+  const bool maps_host =
+      (original.create_buffer().map() || original.open_buffer().map()) && buffer.home == kHost;
+  if ((maps_host || original.create_buffer().map_device()) && buffer.size > 0) {
+    absl::StatusOr<posix::UniqueFd> descriptor;
+    if (maps_host) {
+      descriptor = FileToMap(buffer, info.sealed());
+    } else {
+      co_await loop_.OnWorker([&] { descriptor = buffer.allocation->memory->Export(); });
+      info.set_map_size_bytes(buffer.allocation->size);
+      info.set_map_key(buffer.allocation->serial);
     }
+    if (!descriptor.ok()) {
+      (co_await shared_.Free(client, buffer)).IgnoreError();
+      co_return descriptor.status();
+    }
+    info.set_map_offset_bytes(buffer.offset);
+    for_client.push_back(*std::move(descriptor));
   }
   client.buffers.Add(request.id(), buffer);
   co_return response;
@@ -138,6 +149,7 @@ Async<Requests::Response> Requests::LoadModule(Client& client, const channel::Re
   info.set_id(request.id());
   info.set_digest(request.module().digest());
   info.set_compile_log(request.module().compile_log());
+  info.set_origin(request.module().origin());
   for (const Kernel& kernel : module->copies[0].module->kernels()) {
     v1::KernelInfo& described = *info.add_kernels();
     described.set_name(ValidUtf8(kernel.name, limits::kKernelNameBytes));

@@ -3,8 +3,8 @@
 #include <array>
 #include <string>
 
-#include "absl/strings/escaping.h"
 #include "daemon/base/errors.h"
+#include "posix/gpu_uuid.h"
 
 namespace stfd::cuda {
 namespace {
@@ -18,9 +18,7 @@ absl::StatusOr<DeviceInfo> Describe(int ordinal) {
   RETURN_IF_ERROR(CU(cuDeviceGetName, name.data(), name.size() - 1, context.device));
   RETURN_IF_ERROR(CU(cuDeviceGetUuid, &uuid, context.device));
   RETURN_IF_ERROR(CU(cuDeviceTotalMem, &memory_bytes, context.device));
-  std::string text = absl::BytesToHexString({uuid.bytes, sizeof(uuid.bytes)});
-  for (const size_t dash : {20, 16, 12, 8}) text.insert(dash, "-");
-  return DeviceInfo{"GPU-" + text, name.data(), memory_bytes,
+  return DeviceInfo{posix::GpuUuid(uuid.bytes), name.data(), memory_bytes,
                     static_cast<uint32_t>(context.ComputeCapability())};
 }
 

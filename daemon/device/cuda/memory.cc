@@ -1,5 +1,7 @@
 #include "daemon/device/cuda/memory.h"
 
+#include <fcntl.h>
+
 #include <functional>
 #include <utility>
 #include <vector>
@@ -18,6 +20,18 @@ class CudaMemory final : public Memory {
   ~CudaMemory() override {
     context_.MakeCurrent();
     release_();
+  }
+
+  absl::StatusOr<posix::UniqueFd> Export() const override {
+    context_.MakeCurrent();
+    CUmemGenericAllocationHandle handle = 0;
+    RETURN_IF_ERROR(CU(cuMemRetainAllocationHandle, &handle, reinterpret_cast<void*>(address())));
+    const absl::Cleanup release = [&] { Api().cuMemRelease(handle); };
+    int fd = -1;
+    RETURN_IF_ERROR(
+        CU(cuMemExportToShareableHandle, &fd, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0));
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    return posix::UniqueFd(fd);
   }
 
  private:
