@@ -1,4 +1,4 @@
-load("//bazel:cc.bzl", "stfd_library")
+load("//bazel:cc.bzl", "stfd_library", "stfd_test")
 
 package(default_visibility = ["//:__subpackages__"])
 
@@ -104,5 +104,15 @@ stfd_library(
     deps = [
         ":stfd",
         "@env//:libcudacxx",
+    ],
+)
+
+stfd_test(
+    name = "building_test",
+    size = "small",
+    srcs = ["building_test.cc"],
+    deps = [
+        ":stfd",
+        "//posix:gpu_uuid",
     ],
 )

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <functional>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -20,23 +21,26 @@ class CudaMemory final : public Memory {
   ~CudaMemory() override {
     context_.MakeCurrent();
     release_();
+    if (handle_) Api().cuMemRelease(*handle_);
   }
 
   absl::StatusOr<posix::UniqueFd> Export() const override {
+    if (!handle_) return Memory::Export();
     context_.MakeCurrent();
-    CUmemGenericAllocationHandle handle = 0;
-    RETURN_IF_ERROR(CU(cuMemRetainAllocationHandle, &handle, reinterpret_cast<void*>(address())));
-    const absl::Cleanup release = [&] { Api().cuMemRelease(handle); };
     int fd = -1;
-    RETURN_IF_ERROR(
-        CU(cuMemExportToShareableHandle, &fd, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0));
+    RETURN_IF_ERROR(CU(cuMemExportToShareableHandle, &fd, *handle_,
+                       CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0));
     fcntl(fd, F_SETFD, FD_CLOEXEC);
     return posix::UniqueFd(fd);
   }
 
+  // Makes it exportable.
+  void Own(CUmemGenericAllocationHandle handle) { handle_ = handle; }
+
  private:
   Context context_;
   std::function<void()> release_;
+  std::optional<CUmemGenericAllocationHandle> handle_;
 };
 
 // Blames the client for a failure of the driver, unless the driver has a better reason.
@@ -47,8 +51,9 @@ absl::Status Refused(std::string_view why, const absl::Status& error) {
 }
 
 // Leaves an unmapped gap on either side, so that a kernel that runs off an end faults.
-absl::StatusOr<std::unique_ptr<Memory>> Map(Context context, std::span<const CUdevice> gpus,
-                                            CUmemGenericAllocationHandle handle, uint64_t size) {
+absl::StatusOr<std::unique_ptr<CudaMemory>> Map(Context context, std::span<const CUdevice> gpus,
+                                                CUmemGenericAllocationHandle handle,
+                                                uint64_t size) {
   constexpr uint64_t kGap = Device::kAllocationGranularity;
   CUdeviceptr reserved = 0;
   RETURN_IF_ERROR(CU(cuMemAddressReserve, &reserved, size + 2 * kGap, kGap, 0, 0));
@@ -79,8 +84,13 @@ absl::StatusOr<std::unique_ptr<Memory>> Allocate(Context context, std::span<cons
   CUmemGenericAllocationHandle handle = 0;
   RETURN_IF_ERROR(InContext(absl::StrCat("allocating ", size, " bytes"),
                             CU(cuMemCreate, &handle, size, &properties, 0)));
-  const absl::Cleanup release = [&] { Api().cuMemRelease(handle); };  // The mapping holds it.
-  return Map(context, gpus, handle, size);
+  auto memory = Map(context, gpus, handle, size);
+  if (memory.ok()) {
+    (*memory)->Own(handle);
+  } else {
+    Api().cuMemRelease(handle);
+  }
+  return memory;
 }
 
 absl::StatusOr<std::unique_ptr<Memory>> ImportIpc(Context context, std::string_view handle) {
