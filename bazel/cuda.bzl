@@ -47,3 +47,23 @@ def cuda_image(name, src, kind, architecture = None, hdrs = [], **kwargs):
         cmd = "%s %s -I. -%s $(location %s) -o $@" % (_NVCC, _target(architecture), kind, src),
         **kwargs
     )
+
+_CCCL_FOLDERS = ["cub", "cuda", "nv", "thrust"]
+
+# The toolkit's licence lists these as distributable. Under NVRTC they include no others of it.
+_TOOLKIT_HEADERS = ["cuda_bf16.h", "cuda_bf16.hpp", "cuda_fp16.h", "cuda_fp16.hpp"]
+
+def _shipped_headers_impl(ctx):
+    sources = ["include/cccl/" + name for name in _CCCL_FOLDERS]
+    sources += ["targets/x86_64-linux/include/" + name for name in _TOOLKIT_HEADERS]
+    links = []
+    for source in sources:
+        link = ctx.actions.declare_symlink("%s/%s" % (ctx.label.name, source.rpartition("/")[2]))
+        ctx.actions.symlink(output = link, target_path = "%s/%s" % (PREFIX, source))
+        links.append(link)
+    return [DefaultInfo(files = depset(links), runfiles = ctx.runfiles(links))]
+
+shipped_headers = rule(
+    doc = "A folder of links into the environment, so that tests get eight runfiles and not 2,000.",
+    implementation = _shipped_headers_impl,
+)

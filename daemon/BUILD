@@ -1,8 +1,13 @@
 load("//bazel:cc.bzl", "stfd_binary")
+load("//bazel:cuda.bzl", "shipped_headers")
+
+# What source text can include. The daemon finds bazel-bin/daemon/include beside itself.
+shipped_headers(name = "include")
 
 stfd_binary(
     name = "stfd",
     srcs = ["main.cc"],
+    data = [":include"],
     visibility = ["//visibility:public"],
     deps = [
         "//daemon/compile",

@@ -3,6 +3,7 @@
 
 #include <charconv>
 #include <cstdlib>
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <span>
@@ -12,7 +13,6 @@
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "daemon/base/subprocess.h"
 #include "daemon/base/version.h"
@@ -33,17 +33,11 @@ constexpr int kUsageError = 2;
 // Empty if the arguments are not those of a child.
 std::optional<int> RunChild(const std::vector<std::string>& words) {
   const bool on_device = words.size() >= 3 && (words[1] == "engine" || words[1] == "probe");
-  CompilerJob job;
-  const bool compiles = words.size() == 5 && words[1] == "compiler" &&
-                        absl::SimpleAtoi(words[3], &job.compute_capability);
+  const bool compiles = words.size() == 3 && words[1] == kCompilerRole;
   if (!on_device && !compiles) return std::nullopt;
   DieWithParent();
   prctl(PR_SET_NAME, ("stfd-" + words[1]).c_str());
-  if (compiles) {
-    job.folder = words[2];
-    job.host_compiler = words[4];
-    return RunCompilerProcess(job);
-  }
+  if (compiles) RunCompilerProcess(words[2]);
   const Backend& backend = words[2] == CudaBackend().name ? CudaBackend() : HostBackend();
   Selection selection;
   selection.peer_copies = words.size() == 3 || words[3] != kNoPeerCopies;
@@ -99,6 +93,13 @@ std::vector<std::string> ParseDevices(const std::string& list) {
   return names;
 }
 
+std::string AbsolutePath(const std::string& path) {
+  std::error_code error;
+  std::string absolute = std::filesystem::absolute(path, error);
+  if (error) throw CLI::ValidationError("cannot read the path \"" + path + "\"");
+  return absolute;
+}
+
 void AddFlags(CLI::App& app, Options& options) {
   app.set_version_flag("--version", std::string("stfd ") + kDaemonVersion);
   app.add_option("--socket", options.socket, "Where clients connect")
@@ -147,7 +148,25 @@ void AddFlags(CLI::App& app, Options& options) {
          "For launches that name none (default auto)")
       ->check(CLI::IsMember(kPolicies));
   app.add_option("--state-dir", options.state_dir,
-                 "The daemon's own folder, where compilers work (default: the temporary folder)");
+                 "The daemon's own folder, where compilers work and compiled code outlives it "
+                 "(default: the temporary folder, and nothing is kept)");
+  AddSize(
+      app, "--module-cache-size", options.module_cache_bytes,
+      "Each user's budget for compiled code in the state folder; 0 keeps none (default 256MiB)");
+  app.add_option(
+         "--include-dir", options.include_dir,
+         "The headers that ship with the daemon (default: share/stfd/include beside its folder)")
+      ->transform(AbsolutePath)
+      ->check(CLI::ExistingDirectory.description(""))
+      ->type_name("DIR");
+  app.add_flag_callback(
+      "--no-toolkit-headers", [&options] { options.toolkit_headers = false; },
+      "Do not offer the CUDA Toolkit's include folder to source");
+  app.add_option("--library-dir", options.library_folders,
+                 "Look for cuBLAS, cuSOLVER and OpenBLAS only there; may be repeated")
+      ->transform(AbsolutePath)
+      ->allow_extra_args(false)
+      ->type_name("DIR");
   AddDuration(app, "--poll-time", options.poll_time,
               "How long an engine polls for more work before it sleeps (default 2ms)");
   AddDuration(app, "--engine-idle-time", options.engine_idle_time,

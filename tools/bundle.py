@@ -12,10 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tools import elf
-from tools.workspace import CORES, ROOT, ToolError, bazel_build, bazel_info, output_of
+from tools.workspace import CORES, PREFIX, ROOT, ToolError, bazel_build, bazel_info, output_of
 
 _NAME = "stfd-bundle"
 _COMMANDS = ("daemon/stfd", "client/stfctl/stfctl")
+_BUILT_HEADERS = "daemon/include"
+_HEADERS = "share/stfd/include"  # As when installed.
+_HEADER_PACKAGES = {"cccl": "cccl", "cuda-cudart-dev_linux-64": "cuda-toolkit"}
 _TIMEOUT_SECONDS = {"short": 60, "moderate": 300, "long": 900, "eternal": 3600}  # As in Bazel.
 
 
@@ -68,9 +71,26 @@ def _find_files(programs: list[Program]) -> dict[str, Path]:
         for line in manifest.read_text().splitlines():
             runfile, _, source = line.partition(" ")
             repository, _, path = runfile.partition("/")
-            if repository == "stfd":
+            if repository == "stfd" and not path.startswith(_BUILT_HEADERS + "/"):
                 files[path] = Path(source)
     return files
+
+
+def _install_headers(folder: Path) -> None:
+    """The headers that source text can include, with their licences."""
+    shutil.copytree(
+        Path(bazel_info()["bazel-bin"], _BUILT_HEADERS),
+        folder / _HEADERS,
+        # CUDASTF and its like are host code.
+        ignore=lambda parent, _: ["experimental"] if Path(parent).name == "cuda" else [],
+    )
+    for package, name in _HEADER_PACKAGES.items():
+        record = json.loads(next(PREFIX.glob(f"conda-meta/{package}-[0-9]*.json")).read_text())
+        licences = Path(record.get("extracted_package_dir", "/"), "info/licenses")
+        if licences.is_dir():
+            shutil.copytree(licences, folder / "share/stfd/licenses" / name)
+        else:
+            print(f"bundle: the package cache no longer has {package}'s licence", file=sys.stderr)
 
 
 def _lay_out(folder: Path, programs: list[Program]) -> None:
@@ -88,6 +108,7 @@ def _lay_out(folder: Path, programs: list[Program]) -> None:
 
     with ThreadPoolExecutor(CORES) as pool:
         list(pool.map(install, files))
+    _install_headers(folder)
     (folder / "tests.list").write_text("".join(p.test_line or "" for p in programs))
     (folder / "bin").mkdir()
     for command in _COMMANDS:

@@ -1,94 +1,132 @@
 #include "daemon/compile/code_store.h"
 
+#include <algorithm>
+
 #include "daemon/base/errors.h"
-#include "daemon/ir/limits.h"
-#include "daemon/ops/checks.h"
-#include "daemon/ops/source.h"
+#include "daemon/base/version.h"
+#include "daemon/compile/generated_sources.h"
+#include "daemon/compile/includes.h"
+#include "daemon/ops/algorithms/precompiled.h"
+#include "daemon/ops/prelude.h"
 
 namespace stfd {
 
-std::shared_future<CodeStore::Result> CodeStore::Start(const Digest& digest,
-                                                       std::string_view prelude,
-                                                       std::string_view source, bool for_host) {
-  const std::scoped_lock lock(mutex_);
-  if (const auto* known = compiled_.Find(digest)) return *known;
+CodeStore::Pending CodeStore::Start(const Digest& digest, bool for_host, Keep keep,
+                                    absl::FunctionRef<SourceUnit()> make_unit) {
+  std::unique_lock lock(mutex_);
+  if (const Known* found = compiled_.Find(digest)) {
+    const Known known = *found;
+    lock.unlock();
+    if (known.key_on_disk) disk_.MarkUsed(*known.key_on_disk);
+    return {known.result, CodeOrigin::kMemory};
+  }
   const auto [entry, added] = compiling_.try_emplace(digest);
-  if (!added) return entry->second;
-
+  if (!added) return {entry->second, CodeOrigin::kMemory};
   std::promise<Result> promise;
-  entry->second = promise.get_future();
-  compiler_.Compile(
-      absl::StrCat(prelude, source), for_host,
-      [this, digest, promise = std::move(promise)](absl::StatusOr<CompiledCode> code) mutable {
-        {
-          const std::scoped_lock done_lock(mutex_);
-          const auto finished = compiling_.extract(digest);
-          if (code.ok())
-            compiled_.Put(digest, finished.mapped(), code->image.size() + code->log.size());
-        }
-        // Last, because the store may go as soon as nobody waits.
-        promise.set_value(code.ok() ? Result(std::make_shared<const CompiledCode>(*std::move(code)))
-                                    : code.status());
-      });
-  return entry->second;
+  const std::shared_future<Result> result = entry->second = promise.get_future();
+  lock.unlock();
+
+  // The disk is read on this thread, so that a hit never queues behind running compilers.
+  const auto toolchain = compiler_.ToolchainFor(for_host);
+  if (!toolchain.ok()) {
+    Finish(digest, keep, {}, toolchain.status(), promise);
+    return {result, CodeOrigin::kCompiled};
+  }
+  const Digest key = digest.With((*toolchain)->identity).With(kDaemonVersion);
+  if (auto stored = keep == Keep::kOnDisk ? disk_.Find(key) : std::nullopt) {
+    Finish(digest, keep, key, *std::move(stored), promise);
+    return {result, CodeOrigin::kStateFolder};
+  }
+  compiler_.Compile(*toolchain, make_unit(),
+                    [this, digest, keep, key,
+                     promise = std::move(promise)](absl::StatusOr<CompiledCode> code) mutable {
+                      if (code.ok() && keep == Keep::kOnDisk) Save(key, *code);
+                      if (code.ok() && keep == Keep::kInMemory) {
+                        warn_(
+                            "a task's source may include files from outside the daemon's header "
+                            "folders; changes to those may go unseen until the daemon restarts");
+                      }
+                      Finish(digest, keep, key, std::move(code), promise);
+                    });
+  return {result, CodeOrigin::kCompiled};
 }
 
-absl::StatusOr<CodeStore::Code> CodeStore::CompileModule(const std::string& source) {
-  RETURN_IF_ERROR(CheckLimit("bytes of source", source.size(), limits::kSourceBytes));
-  const Digest digest = Digest::Of("cuda source").With(source);
-  const Result compiled = Start(digest, "", source, /*for_host=*/false).get();
+void CodeStore::Finish(const Digest& digest, Keep keep, const Digest& key_on_disk,
+                       absl::StatusOr<CompiledCode> code, std::promise<Result>& promise) {
+  {
+    const std::scoped_lock lock(mutex_);
+    Known known{std::move(compiling_.extract(digest).mapped())};
+    if (keep == Keep::kOnDisk) known.key_on_disk = key_on_disk;
+    if (code.ok() && keep != Keep::kNowhere) {
+      size_t bytes = code->image.size() + code->log.size();
+      for (const auto& [expression, symbol] : code->symbols)
+        bytes += expression.size() + symbol.size();
+      compiled_.Put(digest, std::move(known), bytes);
+    }
+  }
+  // Last, because the store may go as soon as nobody waits.
+  promise.set_value(code.ok() ? Result(std::make_shared<const CompiledCode>(*std::move(code)))
+                              : code.status());
+}
+
+void CodeStore::Save(const Digest& key, const CompiledCode& code) {
+  const absl::Status saved = disk_.Put(key, code);
+  const bool failed_before = disk_fails_.exchange(!saved.ok());
+  if (!saved.ok() && !failed_before)
+    warn_(absl::StrCat("compiled code is not kept: ", saved.message()));
+}
+
+absl::StatusOr<CodeStore::Code> CodeStore::CompileModule(SourceUnit unit) {
+  RETURN_IF_ERROR(CheckSourceUnit(unit));
+  const Digest digest = DigestOf(unit);
+  const bool foreign = ReadsForeignFiles(unit);
+  const Pending pending =
+      Start(digest, /*for_host=*/false, foreign ? Keep::kNowhere : Keep::kOnDisk,
+            [&] { return std::move(unit); });
+  const Result& compiled = pending.result.get();
   RETURN_IF_ERROR(compiled.status());
-  return Code{digest, *compiled};
+  // Engines know modules by their digests, which must then change with the files that were read.
+  return Code{.digest = foreign ? digest.With((*compiled)->image) : digest,
+              .compiled = *compiled,
+              .origin = pending.origin};
 }
 
 absl::StatusOr<CodeStore::ProgramCode> CodeStore::CompileProgram(const Program& program) {
-  struct Unit {
-    std::string source;
-    uint32_t first_task;
-    std::shared_future<Result> result;
+  ASSIGN_OR_RETURN(GeneratedSources generated,
+                   GenerateSources(program, compiler_.compute_capability()));
+  const std::vector<GeneratedSources::Unit>& units = generated.units;
+  ProgramCode code{.modules = std::vector<Code>(units.size()),
+                   .on_device = std::move(generated.on_device),
+                   .on_host = std::move(generated.on_host)};
+
+  const auto start = [this](const GeneratedSources::Unit& unit) -> Pending {
+    const bool host_code = unit.for_host || compiler_.DevicesAreHost();
+    if (const auto image = host_code || unit.needs_prelude
+                               ? std::nullopt
+                               : PrecompiledImage(unit.text, compiler_.compute_capability())) {
+      std::promise<Result> ready;
+      ready.set_value(std::make_shared<const CompiledCode>(CompiledCode{std::string(*image)}));
+      return {ready.get_future(), CodeOrigin::kBuiltIn};
+    }
+    const std::string_view prelude = unit.needs_prelude ? Prelude() : "";
+    // On the host back end one image serves both the devices and the host.
+    return Start(Digest::Of(host_code ? "host" : "device").With(prelude).With(unit.text), host_code,
+                 unit.reads_foreign_files ? Keep::kInMemory : Keep::kOnDisk,
+                 [&] { return SourceUnit{absl::StrCat(prelude, unit.text)}; });
   };
-  ProgramCode code;
-  code.on_device.resize(program.operations.size());
-  code.on_host.resize(program.operations.size());
-  std::vector<Unit> units;
-  absl::flat_hash_map<Digest, uint32_t> unit_of;
-  for (size_t index = 0; index < program.operations.size(); ++index) {
-    const Operation& operation = program.operations[index];
-    if (operation.first_task == Operation::kUnused) continue;
-    if (const absl::Status valid = CheckOperation(program, operation); !valid.ok())
-      return InTask(operation.first_task, valid);
-    if (!operation.HasSource() && operation.kind != OpKind::kFill) continue;
-    const std::string source = GenerateSource(program, operation);
-    const auto add = [&](const Digest& digest, bool for_host) {
-      const auto [unit, added] = unit_of.try_emplace(digest, units.size());
-      if (added) {
-        code.modules.push_back({.digest = digest, .for_host = for_host});
-        units.push_back({source, operation.first_task});
-      }
-      return unit->second + 1;
-    };
-    if (operation.RunsOnDevice()) code.on_device[index] = add(Digest::Of(source), false);
-    if (operation.RunsOnHost()) code.on_host[index] = add(Digest::Of(source).With("host"), true);
-    RETURN_IF_ERROR(
-        CheckLimit("different source texts in a graph", units.size(), limits::kSourceTexts));
-  }
 
   // A window, so that one large graph neither fills the compiler's queue nor goes on after an
   // error.
   constexpr size_t kAhead = 8;
+  std::vector<Pending> started;
   absl::Status status;
-  for (size_t next = 0, started = 0; next < started || (status.ok() && next < units.size());
-       ++next) {
-    for (; status.ok() && started < std::min(next + kAhead, units.size()); ++started) {
-      const Code& module = code.modules[started];
-      const std::string& source = units[started].source;
-      // On the host back end one image serves both.
-      const Digest compiled = compiler_.DevicesAreHost() ? Digest::Of(source) : module.digest;
-      units[started].result = Start(compiled, Prelude(), source, module.for_host);
-    }
-    const Result& compiled = units[next].result.get();
+  for (size_t next = 0; next < (status.ok() ? units.size() : started.size()); ++next) {
+    while (status.ok() && started.size() < std::min(next + kAhead, units.size()))
+      started.push_back(start(units[started.size()]));
+    const Result& compiled = started[next].result.get();
     if (!compiled.ok()) status.Update(InTask(units[next].first_task, compiled.status()));
-    code.modules[next].compiled = compiled.value_or(nullptr);
+    code.modules[next] = {units[next].digest, compiled.value_or(nullptr), units[next].for_host,
+                          started[next].origin};
   }
   RETURN_IF_ERROR(status);
   return code;

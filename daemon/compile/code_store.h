@@ -1,28 +1,38 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <functional>
 #include <future>
 #include <memory>
 #include <mutex>
-#include <string>
+#include <optional>
+#include <string_view>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "daemon/base/digest.h"
 #include "daemon/base/lru_map.h"
 #include "daemon/compile/compiler.h"
+#include "daemon/compile/module_store.h"
+#include "daemon/compile/source_unit.h"
 #include "daemon/ir/program.h"
 
 namespace stfd {
 
-// One trust domain's compiled code, by content. However many clients send a source at once, it
-// compiles once. Thread-safe; its methods block.
+// Numbered as stfd.v1.CodeOrigin.
+enum class CodeOrigin : uint8_t { kBuiltIn, kCompiled, kMemory, kStateFolder };
+
+// One trust domain's compiled code, by content: in memory, and behind that on disk. However many
+// clients send a source at once, it compiles once. Thread-safe; its methods block.
 class CodeStore {
  public:
   struct Code {
     Digest digest;
     std::shared_ptr<const CompiledCode> compiled;
     bool for_host = false;
+    CodeOrigin origin = CodeOrigin::kBuiltIn;
   };
 
   struct ProgramCode {
@@ -32,24 +42,46 @@ class CodeStore {
     std::vector<uint32_t> on_host;
   };
 
-  explicit CodeStore(Compiler& compiler) : compiler_(compiler) {}
+  // For the operator, about code that is not kept. On any thread.
+  using Warn = std::function<void(std::string_view)>;
+
+  CodeStore(Compiler& compiler, const ModuleStore::Options& disk, Warn warn)
+      : compiler_(compiler), disk_(disk), warn_(std::move(warn)) {}
 
   // A client's CUDA source.
-  absl::StatusOr<Code> CompileModule(const std::string& source);
+  absl::StatusOr<Code> CompileModule(SourceUnit unit);
 
   // Checks the program's operations, and compiles those that we generate, side by side.
   absl::StatusOr<ProgramCode> CompileProgram(const Program& program);
 
  private:
   using Result = absl::StatusOr<std::shared_ptr<const CompiledCode>>;
+  enum class Keep : uint8_t { kNowhere, kInMemory, kOnDisk };
 
-  std::shared_future<Result> Start(const Digest& digest, std::string_view prelude,
-                                   std::string_view source, bool for_host);
+  struct Pending {
+    std::shared_future<Result> result;
+    CodeOrigin origin = CodeOrigin::kMemory;
+  };
+  struct Known {
+    std::shared_future<Result> result;
+    std::optional<Digest> key_on_disk;
+  };
+
+  // `digest` covers all of the unit, which is made only if it has to be compiled.
+  Pending Start(const Digest& digest, bool for_host, Keep keep,
+                absl::FunctionRef<SourceUnit()> make_unit);
+  void Finish(const Digest& digest, Keep keep, const Digest& key_on_disk,
+              absl::StatusOr<CompiledCode> code, std::promise<Result>& promise);
+  void Save(const Digest& key, const CompiledCode& code);
 
   Compiler& compiler_;
+  ModuleStore disk_;
+  const Warn warn_;
+  std::atomic<bool> disk_fails_ = false;
+
   std::mutex mutex_;
   absl::flat_hash_map<Digest, std::shared_future<Result>> compiling_;
-  LruMap<Digest, std::shared_future<Result>> compiled_{24 << 20};
+  LruMap<Digest, Known> compiled_{24 << 20};
 };
 
 }  // namespace stfd

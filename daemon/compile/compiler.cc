@@ -4,16 +4,16 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <thread>
+#include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
 #include "daemon/base/errors.h"
 #include "daemon/base/subprocess.h"
 #include "daemon/base/text.h"
 #include "daemon/compile/compiler_process.h"
+#include "daemon/compile/diagnostics.h"
+#include "daemon/compile/files.h"
 #include "daemon/ir/limits.h"
 
 namespace stfd {
@@ -23,61 +23,103 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMaxLogBytes = 64 << 10;
 
-std::string_view FirstError(std::string_view log) {
-  for (const std::string_view line : absl::StrSplit(log, '\n')) {
-    if (absl::StrContains(line, "error") || absl::StrContains(line, "undefined")) return line;
-  }
-  return log.substr(0, log.find('\n'));
+// The state folder first, unless its disk is nearly full.
+std::vector<fs::path> ScratchParents(const fs::path& state_folder) {
+  std::error_code error;
+  fs::path temporary = fs::temp_directory_path(error);
+  temporary = error ? "/tmp" : fs::absolute(temporary, error);
+  if (state_folder.empty()) return {temporary};
+  if (fs::space(state_folder, error).available < limits::kModuleBytes)
+    return {temporary, state_folder};
+  return {state_folder, temporary};
 }
 
 }  // namespace
 
 Compiler::Compiler(Options options)
     : options_(std::move(options)),
-      slots_(std::clamp(std::thread::hardware_concurrency(), 2U, 8U)) {}
-
-void Compiler::Compile(std::string source, bool for_host,
-                       absl::AnyInvocable<void(absl::StatusOr<CompiledCode>)> done) {
-  slots_.Post([this, source = std::move(source), for_host, done = std::move(done)]() mutable {
-    done(Run(source, for_host));
-  });
+      slots_(std::clamp(std::thread::hardware_concurrency(), 2U, 8U)) {
+  if (!options_.state_folder.empty()) ScratchFolder::RemoveAbandoned(options_.state_folder);
+  // Lists the headers while the first engine starts, so that no request waits for it.
+  if (!DevicesAreHost()) slots_.Post([this] { ToolchainFor(false).IgnoreError(); });
 }
 
-absl::StatusOr<CompiledCode> Compiler::Run(const std::string& source, bool for_host) const {
+absl::StatusOr<std::shared_ptr<const Toolchain>> Compiler::ToolchainFor(bool for_host) {
+  for_host |= DevicesAreHost();
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<const Toolchain>& known = toolchains_[for_host];
+  if (known == nullptr || known->CompilerHasChanged()) {
+    ASSIGN_OR_RETURN(Toolchain found,
+                     for_host ? FindHostCompiler(options_.host_compiler)
+                              : FindNvrtc(compute_capability(), options_.shipped_headers,
+                                          options_.toolkit_headers));
+    known = std::make_shared<const Toolchain>(std::move(found));
+  }
+  return known;
+}
+
+void Compiler::Compile(std::shared_ptr<const Toolchain> toolchain, SourceUnit unit,
+                       absl::AnyInvocable<void(absl::StatusOr<CompiledCode>)> done) {
+  slots_.Post([this, toolchain = std::move(toolchain), unit = std::move(unit),
+               done = std::move(done)]() mutable { done(Run(*toolchain, unit)); });
+}
+
+absl::StatusOr<ScratchFolder> Compiler::Stage(const Toolchain& toolchain,
+                                              const SourceUnit& unit) const {
+  absl::Status failure;
+  for (const fs::path& parent : ScratchParents(options_.state_folder)) {
+    absl::StatusOr<ScratchFolder> folder = ScratchFolder::Create(parent);
+    if (folder.ok() && WriteJob(folder->path(), toolchain, unit)) return folder;
+    failure = folder.ok() ? SystemError("writing to " + parent.string()) : folder.status();
+  }
+  return failure;
+}
+
+absl::StatusOr<CompiledCode> Compiler::Run(const Toolchain& toolchain,
+                                           const SourceUnit& unit) const {
   if (stop_.stop_requested()) return Fail(ErrorKind::kUnavailable, "the daemon is stopping");
-  std::string name = options_.scratch / "stfd-compile-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr)
-    return SystemError("creating a folder in " + options_.scratch.string());
-  const fs::path folder = name;
-  const absl::Cleanup remove = [&] {
-    std::error_code ignored;
-    fs::remove_all(folder, ignored);
-  };
-  const posix::UniqueFd log(open((folder / "log").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
-  if (!log || !WriteFile(folder / kSourceFile, source)) return SystemError("writing to " + name);
+  ASSIGN_OR_RETURN(const ScratchFolder folder, Stage(toolchain, unit));
+  const fs::path log_path = folder.path() / "log";
+  const posix::UniqueFd output(open(log_path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  if (!output) return SystemError("creating " + log_path.string());
 
   ASSIGN_OR_RETURN(
       Subprocess process,
       Subprocess::Start({.program = options_.program,
-                         .argv = {"stfd", "compiler", name,
-                                  absl::StrCat(for_host ? 0 : options_.compute_capability),
-                                  options_.host_compiler},
-                         .fds = {{log.get(), STDOUT_FILENO}, {log.get(), STDERR_FILENO}}}));
+                         .argv = {"stfd", kCompilerRole, folder.path()},
+                         .fds = {{output.get(), STDOUT_FILENO}, {output.get(), STDERR_FILENO}}}));
   const Instant start = Clock::now();
   const int status = process.Stop(std::chrono::seconds(limits::kCompileSeconds), stop_.get_token());
-
-  CompiledCode code{.log = ValidUtf8(ReadFile(folder / "log", kMaxLogBytes), kMaxLogBytes)};
   if (Clock::now() - start >= std::chrono::seconds(limits::kCompileSeconds)) {
     return LimitError("seconds of compiling", limits::kCompileSeconds + 1, limits::kCompileSeconds);
   }
-  if (!WIFEXITED(status)) return CompileError("the compiler " + DescribeExit(status), code.log);
-  if (WEXITSTATUS(status) == kCompilerMissing) return Fail(ErrorKind::kUnavailable, code.log);
-  if (WEXITSTATUS(status) != 0)
-    return CompileError(absl::StrCat("the source does not compile: ", FirstError(code.log)),
-                        code.log);
-  code.image = ReadFile(folder / kImageFile, limits::kModuleBytes);
-  if (code.image.empty()) return CompileError("the compiler wrote nothing", code.log);
+
+  // The first error may come after more warnings than the client gets.
+  const std::string whole_log = ReadFile(log_path, limits::kModuleBytes);
+  std::string log = ValidUtf8(whole_log, kMaxLogBytes);
+  if (!WIFEXITED(status)) return CompileError("the compiler " + DescribeExit(status), log);
+  if (WEXITSTATUS(status) == kCompilerMissing) return Fail(ErrorKind::kUnavailable, log);
+  if (WEXITSTATUS(status) != 0) return CompileError(DescribeFailure(toolchain, whole_log), log);
+  CompiledCode code = ReadJobResult(folder.path());
+  if (code.image.empty()) return CompileError("the compiler wrote nothing", log);
+  code.log = std::move(log);
   return code;
+}
+
+std::string Compiler::DescribeFailure(const Toolchain& toolchain, const std::string& log) const {
+  std::string message = absl::StrCat("the source does not compile: ", FirstError(log));
+  // It has found no header, or has failed in the toolkit's own version of CCCL.
+  std::error_code ignored;
+  if (!toolchain.for_host &&
+      (absl::StrContains(log, "open source file") || absl::StrContains(log, "/cccl/")) &&
+      (options_.shipped_headers.empty() ||
+       !fs::exists(options_.shipped_headers / "cub/version.cuh", ignored))) {
+    absl::StrAppend(
+        &message,
+        "\nThe headers that ship with stfd (CUB, cuda::std, cuda_fp16.h) are missing. "
+        "Put share/stfd/include beside the daemon's bin folder, or give --include-dir.");
+  }
+  return message;
 }
 
 }  // namespace stfd

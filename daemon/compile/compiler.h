@@ -1,47 +1,57 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
+#include <mutex>
 #include <stop_token>
 #include <string>
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
 #include "daemon/base/worker_pool.h"
+#include "daemon/compile/scratch_folder.h"
+#include "daemon/compile/source_unit.h"
+#include "daemon/compile/toolchain.h"
 
 namespace stfd {
 
-struct CompiledCode {
-  std::string image;
-  std::string log;  // Warnings.
-};
-
-// Runs compiler processes, a few at a time, for the whole daemon.
+// Runs compiler processes, a few at a time, for the whole daemon. Thread-safe.
 class Compiler {
  public:
   struct Options {
     std::string program;              // This daemon's executable.
     uint32_t compute_capability = 0;  // 0 for the host.
     std::string host_compiler;
-    std::filesystem::path scratch;
+    std::filesystem::path state_folder;     // Absolute, or empty if there is none.
+    std::filesystem::path shipped_headers;  // Likewise.
+    bool toolkit_headers = true;
   };
 
   explicit Compiler(Options options);
 
+  uint32_t compute_capability() const { return options_.compute_capability; }
   // Whether code for the devices is host code too.
-  bool DevicesAreHost() const { return options_.compute_capability == 0; }
+  bool DevicesAreHost() const { return compute_capability() == 0; }
+
+  absl::StatusOr<std::shared_ptr<const Toolchain>> ToolchainFor(bool for_host);
   // `done` runs on another thread.
-  void Compile(std::string source, bool for_host,
+  void Compile(std::shared_ptr<const Toolchain> toolchain, SourceUnit unit,
                absl::AnyInvocable<void(absl::StatusOr<CompiledCode>)> done);
 
   // Fails what is running and all that comes later.
   void Stop() { stop_.request_stop(); }
 
  private:
-  absl::StatusOr<CompiledCode> Run(const std::string& source, bool for_host) const;
+  absl::StatusOr<ScratchFolder> Stage(const Toolchain& toolchain, const SourceUnit& unit) const;
+  absl::StatusOr<CompiledCode> Run(const Toolchain& toolchain, const SourceUnit& unit) const;
+  std::string DescribeFailure(const Toolchain& toolchain, const std::string& log) const;
 
   const Options options_;
   std::stop_source stop_;
+  std::mutex mutex_;
+  std::array<std::shared_ptr<const Toolchain>, 2> toolchains_;  // NVRTC, and the host's.
   WorkerPool slots_;
 };
 

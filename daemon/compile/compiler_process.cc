@@ -3,18 +3,31 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <algorithm>
+#include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <iostream>
+#include <optional>
+#include <vector>
 
 #include "daemon/base/errors.h"
+#include "daemon/compile/fields.h"
+#include "daemon/compile/files.h"
 #include "daemon/compile/nvrtc.h"
 #include "daemon/ir/limits.h"
 #include "posix/mapping.h"
 
 namespace stfd {
 namespace {
+
+constexpr const char* kJobFile = "job";
+constexpr const char* kSourceFile = "task.cc";
+constexpr const char* kImageFile = "image";
+constexpr const char* kSymbolsFile = "symbols";
+
+// The fields of kJobFile. The name and the text of each header follow.
+enum JobField : size_t { kIsHost, kTool, kOptions, kName, kDefines, kExpressions, kFirstHeader };
 
 void Limit(int resource, uint64_t value) {
   const rlimit limit{value, value};
@@ -32,45 +45,78 @@ void ApplyLimits() {
   Limit(RLIMIT_CPU, 2 * limits::kCompileSeconds);
 }
 
-int BecomeHostCompiler(const std::string& compiler) {
+Fields ListIn(std::string_view bytes) { return UnpackFields(bytes).value_or(Fields()); }
+
+int BecomeHostCompiler(const Toolchain& host) {
   setenv("TMPDIR", ".", 1);
-  // Contraction would make results depend on the CPU. Undefined symbols are found now, not at load.
-  execlp(compiler.c_str(), compiler.c_str(), "-std=c++20", "-O2", "-pipe", "-fPIC", "-shared", "-s",
-         "-fvisibility=hidden", "-fno-exceptions", "-fno-strict-aliasing", "-ffp-contract=off",
-         "-fno-math-errno", "-fwrapv", "-Wl,-z,defs", "-Wl,--as-needed", kSourceFile, "-o",
-         kImageFile, nullptr);
-  std::cerr << "tasks on the host need a C++20 compiler, and cannot run " << compiler
-            << "; install g++, or give --host-compiler";
+  setenv("LC_ALL", "C", 1);  // FirstError reads English.
+  std::vector<const char*> words = {host.compiler.c_str()};
+  for (const std::string& option : host.options) words.push_back(option.c_str());
+  words.insert(words.end(), {kSourceFile, "-o", kImageFile, nullptr});
+  execvp(words.front(), const_cast<char**>(words.data()));
+  const char* why = std::strerror(errno);
+  std::cerr << "cannot run the host's compiler " << host.compiler.string() << ": " << why;
   return kCompilerMissing;
+}
+
+int RunNvrtc(const Toolchain& nvrtc, const Fields& job) {
+  SourceUnit unit{.text = ReadFile(kSourceFile, limits::kModuleBytes),
+                  .defines = ListIn(job[kDefines]),
+                  .name_expressions = ListIn(job[kExpressions]),
+                  .name = job[kName]};
+  for (size_t i = kFirstHeader; i + 1 < job.size(); i += 2)
+    unit.headers.push_back({job[i], job[i + 1]});
+
+  CompiledCode code;
+  const absl::Status compiled = CompileWithNvrtc(nvrtc, unit, code);
+  std::cerr << (code.log.empty() ? compiled.message() : code.log);
+  if (!compiled.ok())
+    return KindOf(compiled) == ErrorKind::kUnavailable ? kCompilerMissing : EXIT_FAILURE;
+  Fields symbols;
+  for (const auto& [expression, symbol] : code.symbols)
+    symbols.insert(symbols.end(), {expression, symbol});
+  if (WriteFile(kImageFile, code.image) && WriteFile(kSymbolsFile, PackFields(symbols)))
+    return EXIT_SUCCESS;
+  const char* why = std::strerror(errno);
+  std::cerr << "stfd: error: cannot write the compiled code: " << why;
+  return EXIT_FAILURE;
+}
+
+int DoJob(const std::filesystem::path& folder) {
+  if (chdir(folder.c_str()) != 0) return EXIT_FAILURE;
+  ApplyLimits();
+  const Fields job = ListIn(ReadFile(kJobFile, limits::kMessageBytes));
+  if (job.size() < kFirstHeader) return EXIT_FAILURE;
+  const Toolchain toolchain{
+      .for_host = !job[kIsHost].empty(), .compiler = job[kTool], .options = ListIn(job[kOptions])};
+  return toolchain.for_host ? BecomeHostCompiler(toolchain) : RunNvrtc(toolchain, job);
 }
 
 }  // namespace
 
-int RunCompilerProcess(const CompilerJob& job) {
-  if (chdir(job.folder.c_str()) != 0) return EXIT_FAILURE;
-  ApplyLimits();
-  if (job.compute_capability == 0) return BecomeHostCompiler(job.host_compiler);
-
-  std::string log;
-  const absl::StatusOr<std::string> image =
-      CompileWithNvrtc(ReadFile(kSourceFile, limits::kModuleBytes), job.compute_capability, log);
-  std::cerr << (log.empty() ? image.status().message() : log);
-  if (!image.ok())
-    return KindOf(image.status()) == ErrorKind::kUnavailable ? kCompilerMissing : EXIT_FAILURE;
-  return WriteFile(kImageFile, *image) ? EXIT_SUCCESS : EXIT_FAILURE;
+bool WriteJob(const std::filesystem::path& folder, const Toolchain& toolchain,
+              const SourceUnit& unit) {
+  Fields job(kFirstHeader);
+  job[kIsHost] = toolchain.for_host ? "yes" : "";
+  job[kTool] = toolchain.compiler;
+  job[kOptions] = PackFields(toolchain.options);
+  job[kName] = unit.name;
+  job[kDefines] = PackFields(unit.defines);
+  job[kExpressions] = PackFields(unit.name_expressions);
+  for (const SourceUnit::Header& header : unit.headers)
+    job.insert(job.end(), {header.name, header.text});
+  return WriteFile(folder / kJobFile, PackFields(job)) &&
+         WriteFile(folder / kSourceFile, unit.text);
 }
 
-std::string ReadFile(const std::filesystem::path& path, size_t max_bytes) {
-  std::error_code error;
-  const size_t size = std::filesystem::file_size(path, error);
-  std::string bytes(error ? 0 : std::min(size, max_bytes), '\0');
-  std::ifstream file(path, std::ios::binary);
-  return file.read(bytes.data(), std::ssize(bytes)) ? bytes : "";
-}
+// Exit handlers would only take NVRTC apart, and a leak checker would blame us for it.
+void RunCompilerProcess(const std::filesystem::path& folder) { std::_Exit(DoJob(folder)); }
 
-bool WriteFile(const std::filesystem::path& path, const std::string& bytes) {
-  std::ofstream file(path, std::ios::binary);
-  return file.write(bytes.data(), std::ssize(bytes)) && file.flush();
+CompiledCode ReadJobResult(const std::filesystem::path& folder) {
+  CompiledCode code{.image = ReadFile(folder / kImageFile, limits::kModuleBytes)};
+  const Fields symbols = ListIn(ReadFile(folder / kSymbolsFile, limits::kModuleBytes));
+  for (size_t i = 0; i + 1 < symbols.size(); i += 2) code.symbols[symbols[i]] = symbols[i + 1];
+  return code;
 }
 
 }  // namespace stfd

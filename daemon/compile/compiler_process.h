@@ -2,28 +2,23 @@
 // takes only this with it.
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
-#include <string>
+
+#include "daemon/compile/source_unit.h"
+#include "daemon/compile/toolchain.h"
 
 namespace stfd {
 
-// It reads kSourceFile in its folder, writes kImageFile there, and prints its log.
-inline constexpr const char* kSourceFile = "task.cc";
-inline constexpr const char* kImageFile = "image";
-// Its exit status when the tool that it needs is not installed.
+// It is started as `stfd compiler FOLDER`, works in that folder, and prints its log.
+inline constexpr const char* kCompilerRole = "compiler";
+// Its exit status when the tool that it needs cannot be loaded or run.
 inline constexpr int kCompilerMissing = 127;
 
-struct CompilerJob {
-  std::string folder;
-  uint32_t compute_capability = 0;  // 0 for the host.
-  std::string host_compiler;
-};
-
-int RunCompilerProcess(const CompilerJob& job);
-
-// At most `max_bytes` of it; nothing if it cannot be read.
-std::string ReadFile(const std::filesystem::path& path, size_t max_bytes);
-bool WriteFile(const std::filesystem::path& path, const std::string& bytes);
+// False on failure, with errno set.
+bool WriteJob(const std::filesystem::path& folder, const Toolchain& toolchain,
+              const SourceUnit& unit);
+[[noreturn]] void RunCompilerProcess(const std::filesystem::path& folder);
+// After it has succeeded. All but the log.
+CompiledCode ReadJobResult(const std::filesystem::path& folder);
 
 }  // namespace stfd

@@ -3,74 +3,85 @@
 #include <dlfcn.h>
 #include <nvrtc.h>
 
-#include <filesystem>
+#include <string>
+#include <string_view>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_replace.h"
 #include "daemon/base/errors.h"
+
+#define STFD_NVRTC(name) reinterpret_cast<decltype(&(name))>(dlsym(library, #name))
 
 namespace stfd {
 namespace {
 
-namespace fs = std::filesystem;
+// Defines reach NVRTC as text in this header, and never as options. No client's can have its name.
+constexpr const char* kDefinesHeader = "<defines>";
 
-void* OpenNvrtc() {
-  for (const char* path : {"libnvrtc.so.13", "/usr/local/cuda/lib64/libnvrtc.so.13"}) {
-    if (void* library = dlopen(path, RTLD_NOW)) return library;
+std::string DefinesText(const SourceUnit& unit) {
+  std::string text;
+  for (const std::string_view define : unit.defines) {
+    const size_t equals = define.find('=');
+    absl::StrAppend(&text, "#define ", define.substr(0, equals), " ",
+                    equals == std::string_view::npos ? "1" : define.substr(equals + 1), "\n");
   }
-  return nullptr;
+  return text;
 }
 
-// The toolkit's headers, such as cuda_fp16.h, if they are installed beside the library.
-std::vector<std::string> IncludeOptions(const void* nvrtc_symbol) {
-  Dl_info library{};
-  std::error_code ignored;
-  dladdr(nvrtc_symbol, &library);
-  const fs::path include =
-      fs::canonical(library.dli_fname, ignored).parent_path().parent_path() / "include";
-  if (!fs::exists(include / "cuda_fp16.h", ignored)) return {};
-  return {"-I" + include.string(), "-I" + (include / "cccl").string()};
+// As the program's name, NVRTC would take it for a path and search its folder.
+std::string NamedText(const SourceUnit& unit) {
+  if (unit.name.empty()) return unit.text;
+  return absl::StrCat("#line 1 \"",
+                      absl::StrReplaceAll(unit.name, {{"\\", "\\\\"}, {"\"", "\\\""}}), "\"\n",
+                      unit.text);
 }
 
 }  // namespace
 
-absl::StatusOr<std::string> CompileWithNvrtc(const std::string& source, uint32_t compute_capability,
-                                             std::string& log) {
-  void* library = OpenNvrtc();
-  if (library == nullptr) {
-    return Fail(ErrorKind::kUnavailable,
-                "NVRTC 13 (libnvrtc.so.13) is not installed; it is part of the CUDA Toolkit");
+absl::Status CompileWithNvrtc(const Toolchain& nvrtc, const SourceUnit& unit, CompiledCode& code) {
+  void* library = dlopen(nvrtc.compiler.c_str(), RTLD_NOW);
+  if (library == nullptr) return Fail(ErrorKind::kUnavailable, "cannot load NVRTC: ", dlerror());
+  const auto check = [library](nvrtcResult result) {
+    return result == NVRTC_SUCCESS
+               ? absl::OkStatus()
+               : Fail(ErrorKind::kCompileFailed, STFD_NVRTC(nvrtcGetErrorString)(result));
+  };
+
+  const std::string defines = DefinesText(unit);
+  std::vector<const char*> names = {kDefinesHeader}, texts = {defines.c_str()}, options;
+  for (const SourceUnit::Header& header : unit.headers) {
+    names.push_back(header.name.c_str());
+    texts.push_back(header.text.c_str());
   }
-#define STFD_NVRTC(name) reinterpret_cast<decltype(&(name))>(dlsym(library, #name))
-  std::vector<std::string> options = IncludeOptions(dlsym(library, "nvrtcVersion"));
-  // The code is for this very GPU, so it may use the instructions that only this one has.
-  options.push_back(
-      absl::StrCat("-arch=sm_", compute_capability, compute_capability >= 90 ? "a" : ""));
-  options.insert(options.end(), {"-std=c++20", "-default-device"});
-  std::vector<const char*> words;
-  words.reserve(options.size());
-  for (const std::string& option : options) words.push_back(option.c_str());
+  options.reserve(nvrtc.options.size() + 2);
+  for (const std::string& option : nvrtc.options) options.push_back(option.c_str());
+  if (!defines.empty()) options.insert(options.end(), {"--pre-include", kDefinesHeader});
 
   nvrtcProgram program = nullptr;
-  nvrtcResult result =
-      STFD_NVRTC(nvrtcCreateProgram)(&program, source.c_str(), "source", 0, nullptr, nullptr);
-  if (result == NVRTC_SUCCESS) {
-    result = STFD_NVRTC(nvrtcCompileProgram)(program, static_cast<int>(words.size()), words.data());
-  }
+  RETURN_IF_ERROR(check(STFD_NVRTC(nvrtcCreateProgram)(&program, NamedText(unit).c_str(), "source",
+                                                       static_cast<int>(names.size()), texts.data(),
+                                                       names.data())));
+  const absl::Cleanup destroy = [&] { STFD_NVRTC(nvrtcDestroyProgram)(&program); };
+  for (const std::string& expression : unit.name_expressions)
+    RETURN_IF_ERROR(check(STFD_NVRTC(nvrtcAddNameExpression)(program, expression.c_str())));
+  const nvrtcResult compiled =
+      STFD_NVRTC(nvrtcCompileProgram)(program, static_cast<int>(options.size()), options.data());
   size_t size = 0;
   if (STFD_NVRTC(nvrtcGetProgramLogSize)(program, &size) == NVRTC_SUCCESS && size > 1) {
-    log.resize(size - 1);
-    STFD_NVRTC(nvrtcGetProgramLog)(program, log.data());
+    code.log.resize(size - 1);
+    STFD_NVRTC(nvrtcGetProgramLog)(program, code.log.data());
   }
-  std::string image;
-  if (result == NVRTC_SUCCESS) result = STFD_NVRTC(nvrtcGetCUBINSize)(program, &size);
-  if (result == NVRTC_SUCCESS) {
-    image.resize(size);
-    result = STFD_NVRTC(nvrtcGetCUBIN)(program, image.data());
+  RETURN_IF_ERROR(check(compiled));
+
+  for (const std::string& expression : unit.name_expressions) {
+    const char* symbol = nullptr;
+    RETURN_IF_ERROR(check(STFD_NVRTC(nvrtcGetLoweredName)(program, expression.c_str(), &symbol)));
+    code.symbols[expression] = symbol;
   }
-  STFD_NVRTC(nvrtcDestroyProgram)(&program);
-  if (result != NVRTC_SUCCESS)
-    return Fail(ErrorKind::kCompileFailed, STFD_NVRTC(nvrtcGetErrorString)(result));
-  return image;
+  RETURN_IF_ERROR(check(STFD_NVRTC(nvrtcGetCUBINSize)(program, &size)));
+  code.image.resize(size);
+  return check(STFD_NVRTC(nvrtcGetCUBIN)(program, code.image.data()));
 }
 
 }  // namespace stfd

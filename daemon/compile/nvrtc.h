@@ -1,14 +1,12 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
-
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
+#include "daemon/compile/source_unit.h"
+#include "daemon/compile/toolchain.h"
 
 namespace stfd {
 
-// Loads NVRTC and compiles to a cubin for that GPU. `log` is set whatever the outcome.
-absl::StatusOr<std::string> CompileWithNvrtc(const std::string& source, uint32_t compute_capability,
-                                             std::string& log);
+// Loads NVRTC and compiles to a cubin. `code.log` is set whatever the outcome.
+absl::Status CompileWithNvrtc(const Toolchain& nvrtc, const SourceUnit& unit, CompiledCode& code);
 
 }  // namespace stfd

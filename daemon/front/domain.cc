@@ -18,7 +18,7 @@ absl::Status Stopping() { return Fail(ErrorKind::kUnavailable, "the daemon is st
 
 Domain::Domain(Setup setup, Compiler& compiler)
     : setup_(std::move(setup)),
-      programs_(compiler, setup_.rights),
+      programs_(compiler, setup_.module_store, setup_.rights),
       supervisor_([this] { Supervise(); }) {}
 
 void Domain::Open(uint64_t id, const v1::Hello& hello, const std::shared_ptr<Client>& client) {

@@ -38,6 +38,7 @@ class Domain {
     Duration idle_time{};
     Duration poll_time{};
     Programs::Rights rights;
+    ModuleStore::Options module_store;
     std::function<void()> engine_came_or_went;  // Is to call Configure.
   };
 

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
+#include <cerrno>
 #include <csignal>
 #include <filesystem>
 #include <map>
@@ -41,16 +42,17 @@ std::string NamesOf(const std::vector<v1::Device>& devices) {
                        [](std::string* text, const v1::Device& one) { *text += one.name(); });
 }
 
-absl::StatusOr<std::filesystem::path> ScratchFolder(const std::string& state_dir) {
+// A full or read-only disk costs only the keeping of compiled code. Any other failure is a mistake.
+absl::StatusOr<std::filesystem::path> OpenStateFolder(const std::string& state_dir) {
+  if (state_dir.empty()) return std::filesystem::path();
+  const std::filesystem::path folder = state_dir;
   std::error_code error;
-  std::filesystem::path folder = state_dir;
-  if (state_dir.empty()) {
-    folder = std::filesystem::temp_directory_path(error);
-  } else if (std::filesystem::create_directories(folder, error)) {
+  if (std::filesystem::create_directories(folder, error))
     std::filesystem::permissions(folder, std::filesystem::perms::owner_all, error);
-  }
-  if (error) return Invalid("cannot use the state folder ", folder.string(), ": ", error.message());
-  if (access(folder.c_str(), W_OK) != 0) return SystemError("cannot write to " + folder.string());
+  if (error && error.value() != EROFS && error.value() != ENOSPC && error.value() != EDQUOT)
+    return Invalid("cannot use the state folder ", state_dir, ": ", error.message());
+  if (access(folder.c_str(), W_OK) != 0)
+    spdlog::warn("cannot write to the state folder {}; new compiled code is not kept", state_dir);
   return std::filesystem::absolute(folder, error);
 }
 
@@ -79,12 +81,12 @@ absl::Status RunFront(const Options& options) {
   const posix::UniqueFd stop = CatchStopSignals();
   if (!stop) return SystemError("catching signals");
   AllowManyDescriptors();
-  ASSIGN_OR_RETURN(const std::filesystem::path scratch, ScratchFolder(options.state_dir));
+  ASSIGN_OR_RETURN(const std::filesystem::path state_folder, OpenStateFolder(options.state_dir));
   ASSIGN_OR_RETURN(const Hardware hardware, FindHardware(options));
   ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener,
                    Listener::Open(options.socket, options.socket_mode));
 
-  Hub hub(options, hardware, scratch);
+  Hub hub(options, hardware, state_folder);
   std::map<uid_t, std::unique_ptr<UserServer>> servers;
   spdlog::info("stfd {} listens on {} with the {} back end ({})", kDaemonVersion, options.socket,
                hardware.backend, NamesOf(hardware.devices));

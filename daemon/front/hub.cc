@@ -5,7 +5,9 @@
 
 #include "daemon/base/version.h"
 #include "daemon/channel/wire.h"
+#include "daemon/compile/toolchain.h"
 #include "daemon/ir/limits.h"
+#include "spdlog/spdlog.h"
 
 namespace stfd {
 namespace {
@@ -17,13 +19,30 @@ uint32_t NewEpoch() {
   return std::uniform_int_distribution<uint32_t>(1, kLargest)(entropy);
 }
 
+std::filesystem::path HeadersFor(const Options& options, const Hardware& hardware) {
+  if (!options.include_dir.empty()) return options.include_dir;
+  std::filesystem::path headers = FindShippedHeaders(kOwnExecutable);
+  if (headers.empty() && hardware.IsGpu()) {
+    spdlog::warn(
+        "share/stfd/include is not beside the daemon's folder, so library tasks and source "
+        "that includes CUB may not compile; give --include-dir");
+  }
+  return headers;
+}
+
 }  // namespace
 
-Hub::Hub(const Options& options, Hardware hardware, const std::filesystem::path& scratch)
+Hub::Hub(const Options& options, Hardware hardware, std::filesystem::path state_folder)
     : options_(options),
       hardware_(std::move(hardware)),
+      state_folder_(std::move(state_folder)),
       epoch_(NewEpoch()),
-      compiler_({kOwnExecutable, hardware_.compute_capability(), options.host_compiler, scratch}) {}
+      compiler_({.program = kOwnExecutable,
+                 .compute_capability = hardware_.compute_capability(),
+                 .host_compiler = options.host_compiler,
+                 .state_folder = state_folder_,
+                 .shipped_headers = HeadersFor(options, hardware_),
+                 .toolkit_headers = options.toolkit_headers}) {}
 
 uint64_t Hub::NewId() { return MakeId(epoch_, ++serial_); }
 
@@ -34,15 +53,17 @@ Domain* Hub::DomainOf(uid_t uid) {
   if (domain == nullptr) {
     const bool host_code =
         uid == geteuid() || std::ranges::count(options_.host_code_users, uid) > 0;
-    domain =
-        std::make_unique<Domain>(Domain::Setup{.uid = uid,
-                                               .backend = hardware_.backend,
-                                               .selection = options_.selection,
-                                               .idle_time = options_.engine_idle_time,
-                                               .poll_time = options_.poll_time,
-                                               .rights = {hardware_.IsGpu(), host_code},
-                                               .engine_came_or_went = [this] { ShareBudget(); }},
-                                 compiler_);
+    domain = std::make_unique<Domain>(
+        Domain::Setup{
+            .uid = uid,
+            .backend = hardware_.backend,
+            .selection = options_.selection,
+            .idle_time = options_.engine_idle_time,
+            .poll_time = options_.poll_time,
+            .rights = {hardware_.IsGpu(), host_code},
+            .module_store = {state_folder_, std::to_string(uid), options_.module_cache_bytes},
+            .engine_came_or_went = [this] { ShareBudget(); }},
+        compiler_);
   }
   return domain.get();
 }
@@ -57,6 +78,8 @@ void Hub::ShareBudget() {
   settings.set_cache_policy(static_cast<v1::CachePolicy>(options_.cache_policy));
   settings.set_device_quota_bytes(options_.device_quota_bytes);
   settings.set_poll_ns(Nanoseconds(options_.poll_time));
+  settings.mutable_library_folders()->Assign(options_.library_folders.begin(),
+                                             options_.library_folders.end());
   for (const auto& [uid, domain] : domains_) domain->Configure(settings);
 }
 
@@ -67,11 +90,12 @@ v1::Welcome Hub::Greeting() const {
   welcome.set_epoch(epoch_);
   welcome.set_backend(hardware_.backend);
   for (const v1::Device& device : hardware_.devices) *welcome.add_devices() = device;
-  for (const char* feature : {"ring", "descriptors", "model", "sharing", "fences"}) {
+  for (const char* feature : {"ring", "descriptors", "model", "sharing", "fences", "library"}) {
     welcome.add_features(feature);
   }
   if (hardware_.IsGpu()) {
-    for (const char* feature : {"cuda_ipc", "vmm", "kernels"}) welcome.add_features(feature);
+    for (const char* feature : {"cuda_ipc", "vmm", "kernels", "map_device"})
+      welcome.add_features(feature);
   }
   v1::Limits& stated = *welcome.mutable_limits();
   stated.set_message_bytes(limits::kMessageBytes);

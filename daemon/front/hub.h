@@ -27,7 +27,8 @@ struct Hardware {
 // What all sessions share: ids, tickets, the compiler and the domains. Thread-safe.
 class Hub {
  public:
-  Hub(const Options& options, Hardware hardware, const std::filesystem::path& scratch);
+  // `state_folder` is empty if there is none.
+  Hub(const Options& options, Hardware hardware, std::filesystem::path state_folder);
 
   uint64_t NewId();
   Tickets& tickets() { return tickets_; }
@@ -50,6 +51,7 @@ class Hub {
 
   const Options options_;
   const Hardware hardware_;
+  const std::filesystem::path state_folder_;
   const uint32_t epoch_;
   const Instant started_ = Clock::now();
   std::atomic<uint64_t> serial_ = 0;

@@ -29,6 +29,10 @@ struct Options {
   CachePolicy cache_policy = CachePolicy::kAuto;
   Duration poll_time = std::chrono::milliseconds(2);
   Duration engine_idle_time = std::chrono::hours(1);
+  std::vector<std::string> library_folders;  // Empty for the usual ones.
+  std::string include_dir;                   // Empty to look beside the program.
+  bool toolkit_headers = true;
+  uint64_t module_cache_bytes = 256 << 20;  // Per trust domain.
   std::string host_compiler = "c++";
   std::vector<uid_t> host_code_users;  // Beside the daemon's own.
 };

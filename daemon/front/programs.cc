@@ -8,6 +8,7 @@
 #include "daemon/channel/wire.h"
 #include "daemon/compile/images.h"
 #include "daemon/ir/limits.h"
+#include "spdlog/spdlog.h"
 
 namespace stfd {
 namespace {
@@ -18,7 +19,31 @@ absl::Status NoKernels() {
               "parallel_for work on both");
 }
 
+static_assert(static_cast<int>(CodeOrigin::kStateFolder) == v1::CODE_ORIGIN_STATE_FOLDER);
+
+// The engine needs none of it.
+SourceUnit TakeSource(v1::LoadModule& module) {
+  SourceUnit unit{
+      .defines = {module.defines().begin(), module.defines().end()},
+      .name_expressions = {module.name_expressions().begin(), module.name_expressions().end()},
+      .name = module.source_name()};
+  if (module.has_cuda_source()) unit.text = std::move(*module.mutable_cuda_source());
+  for (v1::Header& header : *module.mutable_headers())
+    unit.headers.push_back({header.name(), std::move(*header.mutable_text())});
+  module.clear_defines();
+  module.clear_headers();
+  module.clear_name_expressions();
+  return unit;
+}
+
 }  // namespace
+
+Programs::Programs(Compiler& compiler, const ModuleStore::Options& store, Rights rights)
+    : code_(compiler, store,
+            [user = store.domain](std::string_view text) {
+              spdlog::warn("user {}: {}", user, text);
+            }),
+      rights_(rights) {}
 
 absl::Status Programs::Compile(channel::Request& request) {
   v1::SessionRequest& original = *request.mutable_original();
@@ -38,7 +63,8 @@ absl::Status Programs::CheckRights(const Program& program) const {
     if (operation.first_task == Operation::kUnused) continue;
     if (operation.kind == OpKind::kKernel && !rights_.cuda)
       return InTask(operation.first_task, NoKernels());
-    if (!rights_.host_code && operation.HasSource() && (!rights_.cuda || operation.RunsOnHost())) {
+    if (!rights_.host_code && operation.HasClientCode() &&
+        (!rights_.cuda || operation.RunsOnHost())) {
       return InTask(operation.first_task,
                     Fail(ErrorKind::kPermissionDenied,
                          "on the host, and on the host back end, source text runs with the "
@@ -98,13 +124,22 @@ absl::Status Programs::CompileGraph(v1::Prepare& prepare, channel::CompiledGraph
 absl::Status Programs::CompileModule(v1::LoadModule& module, channel::Code& code) {
   const v1::LoadModule::CodeCase kind = module.code_case();
   if (kind == v1::LoadModule::CODE_NOT_SET) return Invalid("the module has no code");
+  SourceUnit unit = TakeSource(module);
   if (kind == v1::LoadModule::kCudaSource) {
     if (!rights_.cuda) return NoKernels();
-    ASSIGN_OR_RETURN(const CodeStore::Code compiled, code_.CompileModule(module.cuda_source()));
+    ASSIGN_OR_RETURN(const CodeStore::Code compiled, code_.CompileModule(std::move(unit)));
     code.set_digest(compiled.digest.Hex());
     code.set_image(compiled.compiled->image);
     code.set_compile_log(compiled.compiled->log);
+    code.mutable_symbols()->insert(compiled.compiled->symbols.begin(),
+                                   compiled.compiled->symbols.end());
+    code.set_origin(static_cast<v1::CodeOrigin>(compiled.origin));
   } else {
+    if (unit.HasOptions()) {
+      return Invalid(
+          "defines, headers, name expressions and a source name are for CUDA source, "
+          "not for PTX, a cubin or a fatbin");
+    }
     code.set_is_ptx(module.has_ptx());
     code.set_image(std::move(*(module.has_ptx()     ? module.mutable_ptx()
                                : module.has_cubin() ? module.mutable_cubin()

@@ -18,7 +18,7 @@ class Programs {
     bool host_code = false;
   };
 
-  Programs(Compiler& compiler, Rights rights) : code_(compiler), rights_(rights) {}
+  Programs(Compiler& compiler, const ModuleStore::Options& store, Rights rights);
 
   // Replaces the GraphDef or the code in `request.original`, if it has one, by what the engine
   // needs.
