@@ -7,6 +7,7 @@ filegroup(
         "kernels.fatbin",
         ":bench",
         ":cudastf_worker",
+        ":library_worker",
         ":worker",
     ],
     visibility = ["//:__pkg__"],
@@ -47,6 +48,7 @@ stfd_library(
     name = "cuda_owners",
     hdrs = [
         "check_cuda.h",
+        "cuda_graphs.h",
         "cuda_owners.h",
     ],
     deps = ["@env//:cudart"],
@@ -122,45 +124,101 @@ stfd_library(
     ],
 )
 
-_CUDASTF_FLAGS = [
-    "--extended-lambda",
-    "--expt-relaxed-constexpr",
-    "-DNDEBUG",
-    "-Xcompiler -O3",
-]
-
-# It holds no kernel that is launched, so one architecture is enough.
-cuda_library(
-    name = "cudastf_graph",
-    src = "cudastf_graph.cu",
-    hdrs = [
-        "cudastf_graph.h",
-        "kernel_call.h",
-        "kernels.h",
-        "workload.h",
-    ],
-    architecture = "sm_80",
-    flags = _CUDASTF_FLAGS,
-    deps = ["@env//:cuda_driver"],
-)
-
 # On a later GPU the driver compiles its PTX, before anything is timed.
 cuda_library(
-    name = "cudastf_solvers",
-    src = "cudastf_solvers.cu",
+    name = "cudastf",
+    src = "cudastf.cu",
     hdrs = [
         "check_cuda.h",
         "contender.h",
+        "cuda_graphs.h",
         "cuda_owners.h",
+        "cudastf_graph.cu",
+        "cudastf_graph.h",
+        "cudastf_solvers.cu",
         "cudastf_solvers.h",
+        "cudastf_tasks.cu",
+        "cudastf_tasks.h",
+        "kernel_call.h",
+        "kernels.h",
         "poisson.h",
         "solver.h",
+        "workload.h",
     ],
     architecture = "sm_80",
-    flags = _CUDASTF_FLAGS,
+    flags = [
+        "--extended-lambda",
+        "--expt-relaxed-constexpr",
+        "-DNDEBUG",
+        "-Xcompiler -O3",
+    ],
     deps = [
         ":solver",
         "@env//:cuda_driver",
+    ],
+)
+
+# CUB's tuning depends on the architecture that it is compiled for.
+cuda_library(
+    name = "cub_calls",
+    src = "cub_calls.cu",
+    hdrs = ["cub_calls.h"],
+    architecture = "sm_90",
+    flags = [
+        "-DNDEBUG",
+        "-DCCCL_DISABLE_NVTX",
+    ],
+)
+
+cuda_library(
+    name = "test_matrix",
+    src = "test_matrix.cu",
+    hdrs = [
+        "check_cuda.h",
+        "noise.h",
+        "test_matrix.h",
+    ],
+    architecture = "sm_80",
+    flags = ["--expt-relaxed-constexpr"],
+)
+
+# The work that stfd and the peers of library_worker both do.
+stfd_library(
+    name = "library_work",
+    srcs = [
+        "factorization.cc",
+        "mlp.cc",
+    ],
+    hdrs = [
+        "factorization.h",
+        "mlp.h",
+        "settings.h",
+    ],
+    deps = [
+        ":contender",
+        ":test_matrix",
+        "//client/cpp:stfd",
+    ],
+)
+
+# A program of its own, because it does not start without cuBLAS and cuSOLVER.
+stfd_binary(
+    name = "library_worker",
+    srcs = [
+        "captured_mlp.cc",
+        "captured_mlp.h",
+        "check_library.h",
+        "cholesky_peers.cc",
+        "cholesky_peers.h",
+        "library_worker.cc",
+    ],
+    deps = [
+        ":cuda_owners",
+        ":cudastf",
+        ":library_work",
+        ":remote",
+        ":test_matrix",
+        "@env//:cuda_math",
     ],
 )
 
@@ -169,8 +227,7 @@ stfd_binary(
     name = "cudastf_worker",
     srcs = ["cudastf_worker.cc"],
     deps = [
-        ":cudastf_graph",
-        ":cudastf_solvers",
+        ":cudastf",
         ":remote",
         ":runner",
     ],
@@ -197,14 +254,24 @@ stfd_library(
 stfd_library(
     name = "sections",
     srcs = [
+        "algorithms_section.cc",
         "analysis_section.cc",
         "bandwidth_section.cc",
+        "call_contender.h",
+        "cholesky_section.cc",
         "clients_section.cc",
+        "common_array.h",
+        "cub_race.cc",
+        "cub_race.h",
         "footprint_section.cc",
         "grpc_section.cc",
         "idle_section.cc",
         "launch_section.cc",
-        "noise.h",
+        "mlp_section.cc",
+        "modules_section.cc",
+        "neighbour.cc",
+        "neighbour.h",
+        "neighbours_section.cc",
         "plain_copy.cc",
         "plain_copy.h",
         "prepared_contender.h",
@@ -212,20 +279,26 @@ stfd_library(
         "process_usage.h",
         "race.cc",
         "race.h",
+        "scan_section.cc",
         "solve_section.cc",
+        "stfd_factorization.cc",
+        "stfd_factorization.h",
         "stfd_solver.cc",
         "stfd_solver.h",
         "streaming_section.cc",
     ],
     hdrs = ["sections.h"],
     deps = [
+        ":cub_calls",
         ":cuda_owners",
         ":cuda_runners",
         ":echo",
+        ":library_work",
         ":remote",
         ":results",
         ":solver",
         ":stfd_runner",
+        ":test_matrix",
         "//client/cpp:admin",
         "//client/cpp:stfd",
         "//examples/support:private_daemon",
@@ -238,6 +311,7 @@ stfd_binary(
     data = [
         "kernels.fatbin",
         ":cudastf_worker",
+        ":library_worker",
         ":worker",
     ],
     deps = [

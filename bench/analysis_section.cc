@@ -13,7 +13,7 @@
 namespace stfd::bench {
 namespace {
 
-struct Case {
+struct AnalysisCase {
   std::string title;
   uint32_t tasks;
   Rows rows;
@@ -40,7 +40,7 @@ Cost Analyse(Client& client, const KernelOfTask& kernel, const Workload& workloa
   return {Microseconds(preparing) / tasks, Microseconds(report.building) / tasks};
 }
 
-void MeasureCase(Client& client, const KernelOfTask& kernel, const Case& measured) {
+void MeasureCase(Client& client, const KernelOfTask& kernel, const AnalysisCase& measured) {
   std::vector<double> preparing;
   std::vector<double> building;
   std::vector<double> total;
@@ -72,13 +72,13 @@ void MeasureAnalysis(const support::PrivateDaemon& daemon) {
   resident.launch({}, {.cache = CachePolicy::kNever}).wait();
   CheckValues(small, 1, memory.to_vector());
 
-  const std::vector<Case> cases = {
+  const std::vector<AnalysisCase> cases = {
       {"analysis of 10,000", 10'000, Rows::kTwo, 9, 3},
       {"analysis of 100,000", 100'000, Rows::kTwo, 5, 3},
       {"analysis of 10,000, a view each", 10'000, Rows::kOnePerStep, 5, std::nullopt},
       {"analysis of 100,000, a view each", 100'000, Rows::kOnePerStep, 3, std::nullopt},
   };
-  for (const Case& each : cases) MeasureCase(client, kernel, each);
+  for (const AnalysisCase& each : cases) MeasureCase(client, kernel, each);
 }
 
 }  // namespace stfd::bench

@@ -13,7 +13,7 @@ namespace stfd::bench {
 namespace {
 
 constexpr int kProcesses = 8;
-constexpr int kRounds = 5;
+constexpr int kTeamRounds = 5;
 constexpr std::chrono::milliseconds kWarmUp(60);
 constexpr std::chrono::milliseconds kWindow(250);
 
@@ -45,7 +45,7 @@ void MeasureClients(const support::PrivateDaemon& daemon) {
   Team peers = StartTeam({worker, "graph"});
   std::vector<double> through_stfd;
   std::vector<double> on_their_own;
-  for (int round = 0; round < kRounds; ++round) {
+  for (int round = 0; round < kTeamRounds; ++round) {
     through_stfd.push_back(GraphsPerSecond(clients));
     on_their_own.push_back(GraphsPerSecond(peers));
   }

@@ -5,12 +5,14 @@
 #include <vector>
 
 #include "bench/check_cuda.h"
+#include "bench/cuda_graphs.h"
 #include "bench/cuda_owners.h"
 
 namespace stfd::bench {
-namespace {
 
 namespace stf = cuda::experimental::stf;
+
+namespace {
 
 using Scalar = stf::scalar_view<double>;
 using Sum = stf::reducer::sum<double>;
@@ -157,17 +159,12 @@ class StreamSolver final : public DeviceSolver {
   Tracked data_;
 };
 
-using Executable = std::unique_ptr<CUgraphExec_st, cudaError_t (*)(cudaGraphExec_t)>;
-
 template <typename AddTasks>
-Executable Record(const Addresses& at, AddTasks add_tasks) {
+CudaExecutable Record(const Addresses& at, AddTasks add_tasks) {
   stf::graph_ctx context;
   Tracked data(context, at);
   add_tasks(context, data, at);
-  const std::shared_ptr<cudaGraph_t> graph = context.finalize_as_graph();
-  cudaGraphExec_t executable = nullptr;
-  CheckCuda(cudaGraphInstantiate(&executable, *graph, 0), "cudaGraphInstantiate");
-  return {executable, &cudaGraphExecDestroy};
+  return Instantiate(*context.finalize_as_graph());
 }
 
 void AddRound(stf::graph_ctx& context, Tracked& data, Addresses at) {
@@ -194,8 +191,8 @@ class GraphSolver final : public DeviceSolver {
 
   CudaMemory<double> rr_ = AllocatePinned<double>(1);
   CudaStream stream_ = CreateStream();
-  Executable start_ = Record(addresses(), Start<stf::graph_ctx>);
-  Executable round_ = Record(addresses(rr_.get()), AddRound);
+  CudaExecutable start_ = Record(addresses(), Start<stf::graph_ctx>);
+  CudaExecutable round_ = Record(addresses(rr_.get()), AddRound);
 };
 
 }  // namespace

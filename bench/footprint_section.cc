@@ -18,7 +18,7 @@
 namespace stfd::bench {
 namespace {
 
-struct Case {
+struct FootprintCase {
   std::string title;
   Workload workload;
   uint32_t graphs;  // Enough that the driver's 2 MiB steps hardly show.
@@ -58,7 +58,7 @@ Module CompileCopies(Client& client, const Workload& workload, uint32_t count) {
   return client.compile(source);
 }
 
-void Instantiate(const Prepared& graph) {
+void LaunchNew(const Prepared& graph) {
   const Report report = graph.launch({}, {.cache = CachePolicy::kAlways}).wait();
   if (report.cache == CacheOutcome::kInstantiated) return;
   throw std::runtime_error(
@@ -66,7 +66,8 @@ void Instantiate(const Prepared& graph) {
 }
 
 // Returns the graphs that it prepared.
-std::vector<Prepared> MeasureCase(Client& client, const std::string& socket, const Case& measured) {
+std::vector<Prepared> MeasureCase(Client& client, const std::string& socket,
+                                  const FootprintCase& measured) {
   const Workload& workload = measured.workload;
   const Array<uint32_t> memory = client.array(InitialValues(workload));
   const KernelOfTask usual = LoadKernel(client, workload.kernel);
@@ -82,9 +83,9 @@ std::vector<Prepared> MeasureCase(Client& client, const std::string& socket, con
     graphs.back().launch({}, {.cache = CachePolicy::kNever}).wait();
   }
 
-  Instantiate(graphs.front());
+  LaunchNew(graphs.front());
   const Usage before = CurrentUsage(socket);
-  for (uint32_t copy = 1; copy < count; ++copy) Instantiate(graphs[copy]);
+  for (uint32_t copy = 1; copy < count; ++copy) LaunchNew(graphs[copy]);
   const Usage after = CurrentUsage(socket);
   CheckValues(workload, 2 * count, memory.to_vector());
 
@@ -106,7 +107,7 @@ std::vector<Prepared> MeasureCase(Client& client, const std::string& socket, con
 
 void MeasureFootprint(const support::PrivateDaemon& daemon) {
   Client client({.socket = daemon.socket()});
-  const std::vector<Case> cases = {
+  const std::vector<FootprintCase> cases = {
       {"1 node", ChainOf(1), 256},
       {"chain of 128", ChainOf(128), 64},
       {"chain of 1,024", ChainOf(1024), 24},
@@ -116,7 +117,8 @@ void MeasureFootprint(const support::PrivateDaemon& daemon) {
   // Kept, or the next case would grow unseen into the memory that they free.
   std::vector<std::vector<Prepared>> kept;
   kept.reserve(cases.size());
-  for (const Case& each : cases) kept.push_back(MeasureCase(client, daemon.socket(), each));
+  for (const FootprintCase& each : cases)
+    kept.push_back(MeasureCase(client, daemon.socket(), each));
 }
 
 }  // namespace stfd::bench

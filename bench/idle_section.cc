@@ -16,7 +16,7 @@ namespace {
 constexpr uint32_t kLaunches = 200;
 constexpr std::chrono::milliseconds kSettlingTime(250);
 // Long enough that a clock tick is a quarter of the target.
-constexpr std::chrono::seconds kWindow(4);
+constexpr std::chrono::seconds kIdleTime(4);
 
 }  // namespace
 
@@ -35,7 +35,7 @@ void MeasureIdle(const support::PrivateDaemon& daemon) {
   const Clock::time_point start = Clock::now();
   const double front_before = CpuSeconds(daemon.pid());
   const double engine_before = CpuSeconds(engine);
-  std::this_thread::sleep_for(kWindow);
+  std::this_thread::sleep_for(kIdleTime);
   const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
   const double front_percent = 100 * (CpuSeconds(daemon.pid()) - front_before) / seconds;
   const double engine_percent = 100 * (CpuSeconds(engine) - engine_before) / seconds;

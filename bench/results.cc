@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <exception>
 #include <format>
 #include <iostream>
 
@@ -90,6 +91,14 @@ std::string Dump(const Json& json, int indent = -1) {
 void Emit(const Row& row) { std::cout << Dump(ToJson(row)) << '\n' << std::flush; }
 
 void EmitFailure(const std::string& message) { std::cout << Dump(message) << '\n' << std::flush; }
+
+void Attempt(const std::string& title, const std::function<void()>& measure) {
+  try {
+    measure();
+  } catch (const std::exception& error) {
+    EmitFailure(title + ": " + error.what());
+  }
+}
 
 void Results::Add(const std::string& section, const std::string& line) {
   const Json json = Json::parse(line, nullptr, /*allow_exceptions=*/false);

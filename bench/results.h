@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <iosfwd>
 #include <limits>
 #include <optional>
@@ -33,6 +34,9 @@ struct Row {
 // A section's process reports through these, at once, so that a later crash loses nothing.
 void Emit(const Row& row);
 void EmitFailure(const std::string& message);
+
+// Reports what `measure` throws as a failure, so that the section can go on.
+void Attempt(const std::string& title, const std::function<void()>& measure);
 
 // Those of a whole run.
 struct Results {

@@ -2,6 +2,7 @@
 // on.
 #pragma once
 
+#include "bench/settings.h"
 #include "examples/support/private_daemon.h"
 
 namespace stfd::bench {
@@ -17,5 +18,13 @@ void MeasureAnalysis(const support::PrivateDaemon& daemon);
 void MeasureIdle(const support::PrivateDaemon& daemon);
 // The daemon's cache must hold a few gigabytes.
 void MeasureFootprint(const support::PrivateDaemon& daemon);
+void MeasureScansByKey(const support::PrivateDaemon& daemon, const Settings& settings);
+void MeasureAlgorithms(const support::PrivateDaemon& daemon, const Settings& settings);
+void MeasureCholesky(const support::PrivateDaemon& daemon, const Settings& settings);
+// In floats of 16 or 32 bits.
+void MeasureMlp(const support::PrivateDaemon& daemon, const Settings& settings, int bits);
+// These two restart the daemon.
+void MeasureModules(support::PrivateDaemon& daemon);
+void MeasureNeighbours(support::PrivateDaemon& daemon);
 
 }  // namespace stfd::bench

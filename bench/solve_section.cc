@@ -21,7 +21,7 @@ namespace {
 
 constexpr size_t kSolvesPerTurn = 2;
 
-struct Case {
+struct SolveCase {
   std::string title;
   int32_t side;
   double speedup;
@@ -42,7 +42,7 @@ std::string Describe(double microseconds, double rounds) {
                      microseconds / rounds);
 }
 
-void MeasureCase(Client& client, const Case& measured) {
+void MeasureCase(Client& client, const SolveCase& measured) {
   StfdSolver stfd(client, measured.side);
   RemoteRunner stream = CudastfSolver("stream", measured.side);
   RemoteRunner graph = CudastfSolver("graph", measured.side);

@@ -4,11 +4,14 @@ package(default_visibility = ["//:__pkg__"])
 
 EXAMPLES = [
     "axpy",
+    "cholesky",
     "conjugate_gradient",
     "halo_exchange",
     "heat",
+    "mlp",
     "own_kernel",
     "pagerank",
+    "running_total",
 ]
 
 [stfd_binary(

@@ -90,6 +90,22 @@ TEST_P(ExamplesOn, ProducerFeedsConsumer) {
   EXPECT_EQ(OutputOf("producer", daemon.socket()), "50 of 50 batches have the right sum\n");
 }
 
+TEST_P(ExamplesOn, TileCholesky) {
+  const PrivateDaemon daemon = Start();
+  EXPECT_THAT(OutputOf("cholesky", daemon.socket()), HasSubstr("35 tasks; relative residual"));
+}
+
+TEST_P(ExamplesOn, MlpReusesTheExecutableOfEachBatchSize) {
+  const PrivateDaemon daemon = Start();
+  EXPECT_THAT(OutputOf("mlp", daemon.socket()),
+              HasSubstr("batch of 32: hit\nbatch of 1: hit\nbatch of 5: hit\n0 outputs differ"));
+}
+
+TEST_P(ExamplesOn, GroupedRunningTotal) {
+  const PrivateDaemon daemon = Start();
+  EXPECT_EQ(OutputOf("running_total", daemon.socket()), "the totals of 500 accounts are right\n");
+}
+
 INSTANTIATE_TEST_SUITE_P(BackEnds, ExamplesOn, ::testing::Values("host", "cuda"),
                          [](const auto& test) { return test.param; });
 

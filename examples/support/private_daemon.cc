@@ -12,7 +12,8 @@
 
 namespace stfd::support {
 
-PrivateDaemon::PrivateDaemon(const std::vector<std::string>& flags, const Child::Options& options) {
+PrivateDaemon::PrivateDaemon(const std::vector<std::string>& flags, const Child::Options& options)
+    : options_(options) {
   // Not in $TMPDIR, which may be too long for the path of a socket.
   std::string folder = "/tmp/stfd-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) throw std::runtime_error("cannot create a folder in /tmp");
@@ -21,10 +22,14 @@ PrivateDaemon::PrivateDaemon(const std::vector<std::string>& flags, const Child:
                                std::filesystem::perm_options::add);
   socket_ = folder_ / "stfd.sock";
 
-  std::vector<std::string> argv = {BuiltFile("daemon/stfd"), "--socket",    socket_,  "--state-dir",
-                                   folder_ / "state",        "--log-level", "warning"};
-  argv.insert(argv.end(), flags.begin(), flags.end());
-  process_ = std::make_unique<Child>(argv, options);
+  argv_ = {BuiltFile("daemon/stfd"), "--socket",    socket_,  "--state-dir",
+           folder_ / "state",        "--log-level", "warning"};
+  argv_.insert(argv_.end(), flags.begin(), flags.end());
+  Start();
+}
+
+void PrivateDaemon::Start() {
+  process_ = std::make_unique<Child>(argv_, options_);
   while (!posix::ConnectUnix(socket_)) {
     siginfo_t exit{};
     if (waitid(P_PID, pid(), &exit, WEXITED | WNOHANG | WNOWAIT) != 0 || exit.si_pid != 0) {
@@ -39,6 +44,11 @@ PrivateDaemon::~PrivateDaemon() {
   Stop();
   std::error_code ignored;
   std::filesystem::remove_all(folder_, ignored);
+}
+
+void PrivateDaemon::Restart() {
+  Stop();
+  Start();
 }
 
 int PrivateDaemon::Stop() {

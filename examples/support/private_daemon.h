@@ -24,7 +24,14 @@ class PrivateDaemon {
   // Asks it to stop. Returns its exit status.
   int Stop();
 
+  // Stops it, and starts another with the same flags, socket and state folder.
+  void Restart();
+
  private:
+  void Start();
+
+  std::vector<std::string> argv_;
+  Child::Options options_;
   std::filesystem::path folder_;
   std::string socket_;
   std::unique_ptr<Child> process_;

@@ -1,0 +1,72 @@
+#include "bench/neighbour.h"
+
+#include <future>
+#include <stdexcept>
+#include <stop_token>
+#include <thread>
+#include <utility>
+
+#include "bench/contender.h"
+#include "bench/stfd_graph.h"
+
+namespace stfd::bench {
+namespace {
+
+constexpr std::chrono::milliseconds kLongKernel(500);
+constexpr std::chrono::milliseconds kHeadStart(30);
+
+}  // namespace
+
+Neighbour::Neighbour(const std::string& socket)
+    : client_({.socket = socket}),
+      memory_(client_.array(InitialValues(workload_))),
+      graph_(
+          client_.prepare(BuildGraph(workload_, memory_, LoadKernel(client_, workload_.kernel)))) {
+  graph_.launch().wait();
+}
+
+std::vector<double> Neighbour::TimeDuring(const std::function<void()>& event) {
+  memory_.write(InitialValues(workload_));
+  std::vector<double> times;
+  times.reserve(1 << 20);
+  std::promise<void> started;
+  std::packaged_task<void(std::stop_token)> loop([&](const std::stop_token& stop) {
+    started.set_value();
+    do {
+      const Clock::time_point start = Clock::now();
+      graph_.launch().wait();
+      times.push_back(Microseconds(Clock::now() - start));
+    } while (!stop.stop_requested());
+  });
+  std::future<void> ended = loop.get_future();
+  {
+    const std::jthread thread(std::move(loop));
+    started.get_future().wait();
+    event();
+  }
+  ended.get();
+  CheckValues(workload_, times.size(), memory_.to_vector());
+  return times;
+}
+
+LongRunner::LongRunner(const std::string& socket)
+    : client_({.socket = socket}), x_(client_.zeros<uint32_t>({1})) {
+  Graph graph("long");
+  graph.map("uint32_t y = x; for (int64_t n = 0; n < rounds; ++n) y = y * y + 1; x = y;",
+            {{"x", rw(x_)}, {"rounds", graph.param<int64_t>("rounds")}});
+  graph_ = client_.prepare(graph);
+  constexpr int64_t kTrialRounds = 1 << 21;
+  const double trial = Median(TimeEach(3, [this] { Launch(kTrialRounds).wait(); }));
+  rounds_ = static_cast<int64_t>(kTrialRounds * Microseconds(kLongKernel) / trial);
+}
+
+Future LongRunner::Launch(int64_t rounds) { return graph_.launch({Binding("rounds", rounds)}); }
+
+void LongRunner::RunAround(const std::function<void()>& event) {
+  Future kernel = Launch(rounds_);
+  if (kernel.wait_for(kHeadStart)) throw std::runtime_error("the long kernel ended too early");
+  event();
+  kernel.wait();
+}
+
+}  // namespace stfd::bench
