@@ -68,6 +68,13 @@ def _conda_env_impl(ctx):
         linkopts = '["-ldl"]',
     ))
 
+    # Declarations only: with these, the headers of cuBLAS and cuSOLVER compile.
+    rules.append(_library(
+        name = '"cuda_math_headers"',
+        hdrs = 'glob(["cuda_include/*.hpp", "cuda_include/nv/**"])',
+        deps = '[":cuda_headers"]',
+    ))
+
     # Headers only: a profiler injects the rest.
     rules.append(_library(
         name = '"nvtx"',
@@ -81,10 +88,28 @@ def _conda_env_impl(ctx):
         deps = '[":cuda_headers"]',
     ))
 
+    # The pinned CCCL's libcu++, for host code. The toolkit's own is older.
+    for entry in ["cuda", "nv"]:
+        ctx.symlink("%s/include/cccl/%s" % (prefix, entry), "libcudacxx_include/" + entry)
+    rules.append(_library(
+        name = '"libcudacxx"',
+        hdrs = 'glob(["libcudacxx_include/**", "cuda_include/*.hpp"])',
+        includes = '["libcudacxx_include"]',
+        deps = '[":cuda_headers"]',
+    ))
+
     # For programs that call the driver directly, and so start only where there is one.
     rules.append(_library(
         name = '"cuda_driver"',
         linkopts = repr(["-L%s/%s/lib/stubs" % (prefix, _CUDA), "-lcuda"]),
+        deps = '[":cuda_headers"]',
+    ))
+
+    # For the benchmark's peers, which start only where these are installed.
+    rules.append(_library(
+        name = '"cuda_math"',
+        hdrs = 'glob(["cuda_include/*.hpp", "cuda_include/nv/**"])',
+        linkopts = repr(search + ["-lcusolver", "-lcublas", "-lcublasLt"]),
         deps = '[":cuda_headers"]',
     ))
     ctx.file("BUILD", "\n".join(rules))

@@ -28,12 +28,19 @@ stfd_library(
 stfd_library(
     name = "support",
     srcs = [
+        "host_algebra.cc",
+        "matrix_problem.cc",
+        "openblas.h",
         "selection.cc",
+        "shared_library.cc",
         "shared_object.cc",
     ],
     hdrs = [
+        "host_algebra.h",
+        "matrix_problem.h",
         "patching.h",
         "selection.h",
+        "shared_library.h",
         "shared_object.h",
     ],
     linkopts = ["-ldl"],
@@ -41,13 +48,17 @@ stfd_library(
     deps = [
         ":device",
         "//posix",
+        "@env//:openblas_headers",
     ],
 )
 
 stfd_test(
     name = "device_test",
     size = "small",
-    srcs = ["device_test.cc"],
+    srcs = [
+        "device_test.cc",
+        "linear_algebra_test.cc",
+    ],
     tags = ["tsan"],
     deps = [
         ":device",

@@ -1,9 +1,7 @@
 // Both back ends, through the interface that the engine uses.
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <functional>
-#include <map>
 #include <random>
 #include <thread>
 
@@ -12,11 +10,10 @@
 #include "daemon/device/host/backend.h"
 #include "daemon/device/profiler.h"
 #include "daemon/device/selection.h"
+#include "daemon/device/testing/backend_fixture.h"
 #include "daemon/device/testing/nvtx_recorder.h"
 #include "daemon/device/testing/test_machine.h"
 #include "gtest/gtest.h"
-
-#define ASSERT_OK(status) ASSERT_EQ(status, absl::OkStatus())
 
 namespace stfd::testing {
 namespace {
@@ -40,21 +37,8 @@ LoopNode MakeLoop(const TestMachine& m, Place device, uint64_t number, uint32_t 
           .cancel = m.At(kHost, kCancel).address};
 }
 
-class BackendTest : public ::testing::TestWithParam<const Backend*> {
+class BackendTest : public BackendFixture {
  protected:
-  void SetUp() override {
-    if (const absl::Status found = GetParam()->describe({}).status(); !found.ok()) {
-      ASSERT_EQ(std::getenv("STFD_REQUIRE_GPU"), nullptr) << found.message();
-      GTEST_SKIP() << found.message();
-    }
-    // Opened once and never closed, as contexts last as long as the process.
-    static auto& machines = *new std::map<const Backend*, std::unique_ptr<TestMachine>>;
-    std::unique_ptr<TestMachine>& machine = machines[GetParam()];
-    if (machine == nullptr) machine = ValueOrDie(TestMachine::Open(*GetParam(), true));
-    m = machine.get();
-    m->Clear();
-  }
-
   std::unique_ptr<Executable> Instantiate(const Sketch& sketch) {
     return ValueOrDie(m->machine().device(0).Instantiate(sketch.graph()));
   }
@@ -91,8 +75,6 @@ class BackendTest : public ::testing::TestWithParam<const Backend*> {
   }
   uint64_t Word(Place place, uint64_t word) { return m->Read(place, word)[0]; }
   std::vector<uint64_t> Tally(uint64_t loop) { return m->Read(kHost, kTallies + 2 * loop, 2); }
-
-  TestMachine* m = nullptr;
 };
 
 TEST_P(BackendTest, AValueTravelsThroughAllPlaces) {

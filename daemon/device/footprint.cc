@@ -25,7 +25,9 @@ uint64_t CountBranches(const Topology& topology) {
   return count;
 }
 
-bool IsGenerated(const Step& step) { return IsKernel(step.form) && step.form != Form::kUserKernel; }
+bool IsGated(const Step& step) {
+  return IsKernel(step.form) && step.form != Form::kUserKernel && step.form != Form::kPassKernel;
+}
 
 }  // namespace
 
@@ -36,6 +38,7 @@ uint64_t EstimateFootprint(const Plan& plan) {
   constexpr uint64_t kPerNode = 10'700;
   constexpr uint64_t kPerArgumentByte = 6;
   constexpr uint64_t kStridedCopyArgumentBytes = 184;
+  constexpr uint64_t kLibraryArgumentBytes = 512;  // A guess at the mean of its kernels.
   // An edge between branches also needs device memory, up to a bound for each branch.
   constexpr uint64_t kPerCrossing = 1500;
   constexpr uint64_t kPerCrossingOnDevice = 9 << 10;
@@ -46,12 +49,15 @@ uint64_t EstimateFootprint(const Plan& plan) {
     if (step.form == Form::kStridedCopy) bytes += kPerArgumentByte * kStridedCopyArgumentBytes;
     // A second node waits for a host task.
     if (IsKernel(step.form) && step.place == kHost) bytes += kPerNode;
+    if (step.form == Form::kLibrary) {
+      const uint64_t nodes = plan.calls[step.detail].driver_nodes;
+      bytes += (nodes - 1) * kPerNode + nodes * kPerArgumentByte * kLibraryArgumentBytes;
+    }
     // Two kernels control a loop. Its body is a branch of its own, even with no other node.
     if (step.form == Form::kLoop) {
       const std::span body(&step + 1, plan.loops[step.detail].body_nodes);
       bytes += 2 * kPerNode + (body.empty() ? kPerBranch : 0);
-      if (!body.empty() && body.size() <= kMaxUnrolledNodes &&
-          std::ranges::all_of(body, IsGenerated)) {
+      if (!body.empty() && body.size() <= kMaxUnrolledNodes && std::ranges::all_of(body, IsGated)) {
         bytes += (kUnrolledRounds - 1) * (body.size() + 1) * kPerNode;
       }
     }

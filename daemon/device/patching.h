@@ -3,12 +3,14 @@
 #include <array>
 #include <cstdint>
 
+#include "absl/hash/hash.h"
 #include "daemon/ir/node.h"
 
 namespace stfd {
 
 // What a patch cannot change about a node. The CUDA driver does not notice all such changes.
 struct FixedPart {
+  uint64_t call_hash = 0;
   std::array<uint32_t, 3> cluster{};
   uint32_t size = 0;  // A fill's element, or a loop's body.
   uint8_t kind = 0;
@@ -36,6 +38,9 @@ inline FixedPart FixedPartOf(const Node& node) {
   } else if (const auto* loop = std::get_if<LoopNode>(&node)) {
     part.place = loop->device;
     part.size = loop->body_nodes;
+  } else if (const auto* library = std::get_if<LibraryNode>(&node)) {
+    part.place = library->call.place;
+    part.call_hash = absl::HashOf(library->call);
   }
   return part;
 }

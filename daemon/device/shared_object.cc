@@ -16,7 +16,9 @@ namespace {
 class SharedObject final : public Module {
  public:
   SharedObject(const Digest& digest, void* library, Place place) : library_(library) {
-    for (const char* name : {kFlatEntry, kIndexedEntry, kCombineEntry}) {
+    std::vector<const char*> names{kFlatEntry, kIndexedEntry, kCombineEntry};
+    names.insert(names.end(), kPassEntries.begin(), kPassEntries.end());
+    for (const char* name : names) {
       if (void* entry = dlsym(library, name)) {
         kernels_.push_back(
             {.name = name, .id = digest.With(name), .handle = entry, .place = place});

@@ -10,12 +10,14 @@
 #include "daemon/device/cuda/gpus.h"
 #include "daemon/device/cuda/graph.h"
 #include "daemon/device/cuda/issuer.h"
+#include "daemon/device/cuda/math_libraries.h"
 #include "daemon/device/cuda/memory.h"
 #include "daemon/device/cuda/module.h"
 #include "daemon/device/cuda/node_params.h"
 #include "daemon/device/cuda/queue.h"
 #include "daemon/device/cuda/split_graph.h"
 #include "daemon/device/cuda/transfers.h"
+#include "daemon/device/host_algebra.h"
 #include "daemon/device/shared_object.h"
 #include "spdlog/spdlog.h"
 
@@ -115,6 +117,9 @@ class CudaMachine final : public Machine {
     for (const Choice& choice : choices) {
       RETURN_IF_ERROR(InContext("opening " + choice.info.uuid, AddContext(choice)));
     }
+    for (Resources::OfDevice& device : resources_.devices) {
+      device.algebra = LinearAlgebra::Create(device.context, device.builtins, *device.streams);
+    }
     resources_.host = std::make_unique<HostWorkers>(ContextOf(0));
     for (size_t a = 0; peer_copies && a < choices.size(); ++a) {
       for (size_t b = 0; b < a; ++b) {
@@ -149,6 +154,20 @@ class CudaMachine final : public Machine {
     return LoadSharedObject(digest, image, kHost);
   }
 
+  absl::Status OpenLibrary(Routine routine, Place place,
+                           std::span<const std::string> folders) override {
+    if (routine < Routine::kMatmul) return absl::OkStatus();
+    return place == kHost ? OpenHostAlgebra(folders) : OpenMathLibraries(routine, folders);
+  }
+
+  absl::StatusOr<CallCost> PrepareCall(const LibraryCall& call) override {
+    if (call.place == kHost) return PrepareHostCall(call);
+    if (call.place >= devices_.size()) {
+      return Invalid(DescribePlace(call.place), " is no device here");
+    }
+    return resources_.devices[call.place].algebra->Prepare(call, device(call.place));
+  }
+
  private:
   Context ContextOf(Place place) const { return resources_.devices[place].context; }
 
@@ -160,7 +179,8 @@ class CudaMachine final : public Machine {
     ASSIGN_OR_RETURN(device.context, OpenContext(choice, resources_.devices.size()));
     ASSIGN_OR_RETURN(device.builtins, Builtins::Load(device.context));
     ASSIGN_OR_RETURN(device.streams,
-                     StreamPool::Create(device.context, 1 + Device::kMaxQueues + kSideStreams));
+                     StreamPool::Create(device.context, 1 + Device::kMaxQueues + kSideStreams +
+                                                            LinearAlgebra::kStreams));
     ASSIGN_OR_RETURN(device.idle_stream, device.streams->Take());
     resources_.devices.push_back(std::move(device));
     return absl::OkStatus();
@@ -196,6 +216,7 @@ absl::StatusOr<std::vector<DeviceInfo>> Describe(const Selection& selection) {
 }
 
 absl::StatusOr<std::unique_ptr<Machine>> Open(const Selection& selection) {
+  KeepOpenBlasOnCallingThreads();
   ASSIGN_OR_RETURN(const std::vector<DeviceInfo> gpus, VisibleGpus());
   ASSIGN_OR_RETURN(const std::vector<Choice> choices, ChooseDevices(selection.devices, gpus));
   auto machine = std::make_unique<CudaMachine>();

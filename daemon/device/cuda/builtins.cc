@@ -1,12 +1,14 @@
 #include "daemon/device/cuda/builtins.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <string_view>
 
 #include "daemon/base/errors.h"
 #include "daemon/device/cuda/builtin_arguments.h"
+#include "daemon/device/cuda/matrix_arguments.h"
 #include "daemon/device/cuda/module.h"
 
 namespace stfd::cuda {
@@ -32,12 +34,16 @@ KernelNode Call(const Kernel* kernel, const Arguments& arguments, const LaunchSh
   return node;
 }
 
-KernelNode CallCopy(const Kernel* kernel, const StridedCopyArguments& arguments) {
+// For a kernel whose threads loop over so many elements.
+LaunchShape ShapeFor(uint64_t count) {
   constexpr uint32_t kBlock = 256;
   constexpr uint64_t kMaxBlocks = 1 << 16;
-  const uint64_t blocks = std::min((arguments.count + kBlock - 1) / kBlock, kMaxBlocks);
-  return Call(kernel, arguments,
-              {.grid = {static_cast<uint32_t>(blocks), 1, 1}, .block = {kBlock, 1, 1}});
+  const uint64_t blocks = std::min((count + kBlock - 1) / kBlock, kMaxBlocks);
+  return {.grid = {static_cast<uint32_t>(blocks), 1, 1}, .block = {kBlock, 1, 1}};
+}
+
+KernelNode CallCopy(const Kernel* kernel, const StridedCopyArguments& arguments) {
+  return Call(kernel, arguments, ShapeFor(arguments.count));
 }
 
 // In the widest elements that the alignment allows.
@@ -63,6 +69,23 @@ LoopArguments ArgumentsOf(const LoopNode& loop, CUgraphConditionalHandle handle)
           .cancel = reinterpret_cast<const uint64_t*>(loop.cancel)};
 }
 
+FloatKind FloatKindOf(DataType type) {
+  if (type == DataType::kFloat16) return FloatKind::kFloat16;
+  if (type == DataType::kBfloat16) return FloatKind::kBfloat16;
+  return type == DataType::kFloat32 ? FloatKind::kFloat32 : FloatKind::kFloat64;
+}
+
+StridedMatrix Strided(const Matrix& matrix) {
+  return {matrix.count() == 0 ? nullptr : matrix.data<void>(), matrix.row_stride(),
+          matrix.column_stride(), matrix.layout.batch_stride};
+}
+
+// With its rows and its columns in the opposite order.
+StridedMatrix Reversed(const Matrix& matrix) {
+  return {matrix.Block(matrix.rows - 1, matrix.columns - 1, 1, 1).data<void>(),
+          -matrix.row_stride(), -matrix.column_stride()};
+}
+
 }  // namespace
 
 absl::StatusOr<Builtins> Builtins::Load(Context context) {
@@ -72,6 +95,13 @@ absl::StatusOr<Builtins> Builtins::Load(Context context) {
   ASSIGN_OR_RETURN(result.enter_loop_, Find(*result.module_, "stfd_enter_loop"));
   ASSIGN_OR_RETURN(result.end_round_, Find(*result.module_, "stfd_end_round"));
   ASSIGN_OR_RETURN(result.strided_copy_, Find(*result.module_, "stfd_strided_copy"));
+  ASSIGN_OR_RETURN(result.product_, Find(*result.module_, "stfd_product"));
+  ASSIGN_OR_RETURN(result.transpose_, Find(*result.module_, "stfd_transpose"));
+  ASSIGN_OR_RETURN(result.check_factor_, Find(*result.module_, "stfd_check_factor"));
+  constexpr int kHopper = 90;
+  if (context.ComputeCapability() == kHopper) {
+    ASSIGN_OR_RETURN(result.substitute_, Find(*result.module_, "stfd_substitute"));
+  }
   return result;
 }
 
@@ -108,6 +138,86 @@ KernelNode Builtins::Fill(const FillNode& fill) const {
   const uint64_t element = fill.value & (~0U >> (32 - bits));
   for (uint32_t shift = 0; shift < 64; shift += bits) arguments.value |= element << shift;
   return CallCopy(strided_copy_, arguments);
+}
+
+KernelNode Builtins::Fill(const CUDA_MEMSET_NODE_PARAMS& fill) const {
+  return CallCopy(strided_copy_, {.value = fill.value,
+                                  .to = reinterpret_cast<char*>(fill.dst),
+                                  .count = fill.width * fill.height,
+                                  .rank = 2,
+                                  .element_bytes = fill.elementSize,
+                                  .axes = {{fill.width, 0, fill.elementSize},
+                                           {fill.height, 0, static_cast<int64_t>(fill.pitch)}}});
+}
+
+KernelNode Builtins::Copy(const CUDA_MEMCPY3D& copy) const {
+  const auto from_pitch = static_cast<int64_t>(copy.srcPitch);
+  const auto to_pitch = static_cast<int64_t>(copy.dstPitch);
+  const uint64_t from = copy.srcDevice + copy.srcY * from_pitch + copy.srcXInBytes;
+  const uint64_t to = copy.dstDevice + copy.dstY * to_pitch + copy.dstXInBytes;
+  return CallCopy(strided_copy_,
+                  {.from = reinterpret_cast<const char*>(from),
+                   .to = reinterpret_cast<char*>(to),
+                   .count = copy.WidthInBytes * copy.Height,
+                   .rank = 2,
+                   .element_bytes = 1,
+                   .axes = {{copy.WidthInBytes, 1, 1}, {copy.Height, from_pitch, to_pitch}}});
+}
+
+KernelNode Builtins::Nothing() const { return Call(strided_copy_, StridedCopyArguments{}); }
+
+KernelNode Builtins::Product(const MatrixProblem& problem) const {
+  const ProductArguments arguments{.a = Strided(problem.a),
+                                   .b = Strided(problem.b),
+                                   .c = Strided(problem.c),
+                                   .bias = Strided(problem.bias),
+                                   .alpha = problem.alpha,
+                                   .beta = problem.beta,
+                                   .count = problem.c.count() * problem.batch,
+                                   .rows = static_cast<uint32_t>(problem.c.rows),
+                                   .columns = static_cast<uint32_t>(problem.c.columns),
+                                   .terms = static_cast<uint32_t>(problem.a.columns),
+                                   .factor_kind = FloatKindOf(problem.a.type),
+                                   .result_kind = FloatKindOf(problem.c.type),
+                                   .relu = problem.activation == Activation::kRelu,
+                                   .gelu = problem.activation == Activation::kGelu};
+  return Call(product_, arguments, ShapeFor(arguments.count));
+}
+
+KernelNode Builtins::Transpose(const Matrix& square) const {
+  const auto order = static_cast<uint32_t>(square.rows);
+  const uint32_t tiles = (order + TransposeArguments::kTile - 1) / TransposeArguments::kTile;
+  return Call(transpose_,
+              TransposeArguments{square.data<void>(), square.layout.leading, order,
+                                 InfoOf(square.type).bytes},
+              {.grid = {tiles, tiles, 1}, .block = {TransposeArguments::kThreads, 1, 1}});
+}
+
+KernelNode Builtins::CheckFactor(const Matrix& block, int64_t rows_before, uint64_t info,
+                                 uint64_t violation) const {
+  constexpr uint32_t kThreads = 512;
+  constexpr Violation kFailure{.kind = Violation::Kind::kNotPositiveDefinite};
+  return Call(
+      check_factor_,
+      FactorCheckArguments{.diagonal = block.data<void>(),
+                           .stride = block.row_stride() + block.column_stride(),
+                           .info = reinterpret_cast<const int32_t*>(info),
+                           .violation = reinterpret_cast<uint64_t*>(violation),
+                           .violation_head = std::bit_cast<std::array<uint64_t, 2>>(kFailure)[0],
+                           .rows_before = rows_before,
+                           .order = static_cast<uint32_t>(block.rows),
+                           .element_bytes = InfoOf(block.type).bytes},
+      {.block = {kThreads, 1, 1}});
+}
+
+// An upper triangle is a lower one backwards.
+KernelNode Builtins::Substitute(const MatrixProblem& problem) const {
+  const auto arrange = problem.upper ? Reversed : Strided;
+  const uint32_t blocks = (problem.c.columns - 1) / SubstitutionArguments::kColumnsPerBlock + 1;
+  return Call(substitute_,
+              SubstitutionArguments{arrange(problem.a), arrange(problem.c), problem.alpha,
+                                    problem.c.rows, problem.c.columns, problem.unit_diagonal},
+              {.grid = {blocks, 1, 1}, .block = {SubstitutionArguments::kMaxOrder, 1, 1}});
 }
 
 }  // namespace stfd::cuda

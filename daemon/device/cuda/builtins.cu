@@ -1,5 +1,7 @@
 // The back end's own kernels. They are embedded in the daemon as a fatbin.
 #include "daemon/device/cuda/builtin_arguments.h"
+#include "daemon/device/cuda/matrix_kernels.cuh"
+#include "daemon/device/cuda/substitution.cuh"
 
 namespace {
 

@@ -12,8 +12,9 @@ namespace {
 Driver loaded_driver;
 
 absl::Status Load() {
-  // Lazy loading would freeze the context in the middle of a launch.
-  setenv("CUDA_MODULE_LOADING", "EAGER", 1);
+  // Or the first library call would load all of that library's kernels. Nothing loads in the middle
+  // of a launch: Device::Load and Machine::PrepareCall load every kernel that a node can have.
+  setenv("CUDA_MODULE_LOADING", "LAZY", 1);
   // With the default of 8 hardware queues, streams of different clients wait for each other.
   setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
 

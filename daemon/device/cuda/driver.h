@@ -13,7 +13,6 @@
   X(cuCtxEnablePeerAccess)                       \
   X(cuCtxPopCurrent)                             \
   X(cuCtxSetCurrent)                             \
-  X(cuCtxSynchronize)                            \
   X(cuDeviceCanAccessPeer)                       \
   X(cuDeviceGet)                                 \
   X(cuDeviceGetAttribute)                        \
@@ -50,12 +49,20 @@
   X(cuGraphExecKernelNodeSetParams)              \
   X(cuGraphExecMemcpyNodeSetParams)              \
   X(cuGraphExecMemsetNodeSetParams)              \
+  X(cuGraphGetEdges)                             \
+  X(cuGraphGetRootNodes)                         \
   X(cuGraphInstantiateWithFlags)                 \
+  X(cuGraphKernelNodeGetAttribute)               \
+  X(cuGraphKernelNodeGetParams)                  \
   X(cuGraphKernelNodeSetAttribute)               \
   X(cuGraphLaunch)                               \
+  X(cuGraphMemcpyNodeGetParams)                  \
+  X(cuGraphMemsetNodeGetParams)                  \
+  X(cuGraphNodeGetType)                          \
   X(cuInit)                                      \
   X(cuIpcCloseMemHandle)                         \
   X(cuIpcOpenMemHandle)                          \
+  X(cuKernelGetFunction)                         \
   X(cuLaunchHostFunc)                            \
   X(cuLaunchKernelEx)                            \
   X(cuLinkAddData)                               \
@@ -90,8 +97,10 @@
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
   X(cuOccupancyMaxActiveClusters)                \
   X(cuPointerGetAttribute)                       \
+  X(cuStreamBeginCapture)                        \
   X(cuStreamCreate)                              \
   X(cuStreamDestroy)                             \
+  X(cuStreamEndCapture)                          \
   X(cuStreamQuery)                               \
   X(cuStreamSynchronize)                         \
   X(cuStreamWaitEvent)                           \

@@ -1,5 +1,6 @@
 #include "daemon/device/cuda/graph.h"
 
+#include <algorithm>
 #include <ranges>
 #include <utility>
 
@@ -40,20 +41,30 @@ absl::StatusOr<std::unique_ptr<CudaExecutable>> CudaExecutable::Create(const Res
   result->context_.MakeCurrent();
   RETURN_IF_ERROR(CU(cuGraphCreate, &result->graph_, 0));
   result->serial_ = HasNestedLoops(graph.nodes);
+  result->simple_ = std::ranges::all_of(graph.nodes, [&](const Node& node) {
+    return PlaceOf(node, home) == home && !std::holds_alternative<LoopNode>(node);
+  });
+  if (result->simple_) result->priorities_ = LibraryChain::Priorities(graph);
   result->parts_.resize(graph.nodes.size());
   RETURN_IF_ERROR(result->AddAll(graph, 0, graph.nodes.size(), result->graph_, home).status());
   result->context_.MakeCurrent();
-  RETURN_IF_ERROR(CU(cuGraphInstantiateWithFlags, &result->executable_, result->graph_, 0));
+  if (!result->host_parts_.empty()) {
+    RETURN_IF_ERROR(CU(cuEventCreate, &result->ended_, CU_EVENT_DISABLE_TIMING));
+  }
+  const int flags = result->priorities_.empty() ? 0 : CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY;
+  RETURN_IF_ERROR(CU(cuGraphInstantiateWithFlags, &result->executable_, result->graph_, flags));
   return result;
 }
 
 CudaExecutable::~CudaExecutable() {
   context_.MakeCurrent();
-  if (executable_ != nullptr) {
-    // The driver lets a launch outlive its executable, but host nodes point into this object.
-    if (!host_parts_.empty()) Api().cuCtxSynchronize();
-    Api().cuGraphExecDestroy(executable_);
+  // The driver lets a launch outlive its executable, but host nodes point into this object. Waiting
+  // for the whole context would spoil another thread's capture.
+  if (ended_ != nullptr) {
+    Api().cuEventSynchronize(ended_);
+    Api().cuEventDestroy(ended_);
   }
+  if (executable_ != nullptr) Api().cuGraphExecDestroy(executable_);
   if (graph_ != nullptr) Api().cuGraphDestroy(graph_);
 }
 
@@ -71,6 +82,7 @@ absl::Status CudaExecutable::Launch(CUstream stream) {
   if (!result.ok()) {
     for (const HostPart& part : host_parts_) part.line->Withdraw();
   }
+  if (ended_ != nullptr) result.Update(CU(cuEventRecord, ended_, stream));
   return result;
 }
 
@@ -113,7 +125,7 @@ absl::StatusOr<std::vector<CUgraphNode>> CudaExecutable::AddAll(const NodeGraph&
 }
 
 absl::Status CudaExecutable::Add(Part& part, const Position& at, const KernelNode& node) {
-  return part.place == kHost ? AddHostTask(part, at, node)
+  return part.place == kHost ? AddHostTask(part, at)
                              : AddKernel(part.first, at.graph, at.after, node);
 }
 
@@ -212,7 +224,34 @@ bool CudaExecutable::Update(const Part& part, const LoopNode& node) {
                                    : UpdateKernel(loop.end_round, end_round));
 }
 
-absl::Status CudaExecutable::AddHostTask(Part& part, const Position& at, const KernelNode& node) {
+absl::Status CudaExecutable::Add(Part& part, const Position& at, const LibraryNode& node) {
+  if (part.place == kHost) return AddHostTask(part, at);
+  ASSIGN_OR_RETURN(const CapturedCall call, resources_.devices[part.place].algebra->Capture(node));
+  // As if both calls had been captured from one stream.
+  const std::span<const uint16_t> predecessors = at.source.topology.Predecessors(at.index);
+  const bool follows_call = predecessors.size() == 1 &&
+                            std::holds_alternative<LibraryNode>(at.source.nodes[predecessors[0]]);
+  part.detail = library_parts_.size();
+  LibraryChain& chain = library_parts_.emplace_back();
+  RETURN_IF_ERROR(chain.Build(call, at.graph, at.after,
+                              {.priority = priorities_.empty() ? 0 : priorities_[at.index],
+                               .early_inside = simple_,
+                               .early_first = simple_ && follows_call}));
+  part.first = chain.first();
+  part.last = chain.last();
+  return absl::OkStatus();
+}
+
+bool CudaExecutable::Update(const Part& part, const LibraryNode& node) {
+  if (part.place == kHost) {
+    host_parts_[part.detail].next.node = node;
+    return true;
+  }
+  const absl::StatusOr<CapturedCall> call = resources_.devices[part.place].algebra->Capture(node);
+  return call.ok() && library_parts_[part.detail].Patch(executable_, *call);
+}
+
+absl::Status CudaExecutable::AddHostTask(Part& part, const Position& at) {
   ASSIGN_OR_RETURN(std::unique_ptr<HostTaskLine> line, HostTaskLine::Create(*resources_.host));
   context_.MakeCurrent();
   const CUDA_HOST_NODE_PARAMS start{HostTaskLine::StartNext, line.get()};
@@ -226,7 +265,8 @@ absl::Status CudaExecutable::AddHostTask(Part& part, const Position& at, const K
   const CUDA_BATCH_MEM_OP_NODE_PARAMS wait{context_.handle, 1, &operation};
   RETURN_IF_ERROR(CU(cuGraphAddBatchMemOpNode, &part.last, at.graph, &part.first, 1, &wait));
   part.detail = host_parts_.size();
-  host_parts_.push_back({std::move(line), {node, NameOf(at.source, at.index)}});
+  host_parts_.push_back(
+      {std::move(line), {at.source.nodes[at.index], NameOf(at.source, at.index)}});
   return absl::OkStatus();
 }
 

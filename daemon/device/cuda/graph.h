@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "daemon/device/cuda/executable.h"
+#include "daemon/device/cuda/library_chain.h"
 #include "daemon/device/cuda/resources.h"
 #include "daemon/device/cuda/unrolled_body.h"
 #include "daemon/device/device.h"
@@ -46,7 +47,7 @@ class CudaExecutable final : public Launchable {
     CUgraphNode first = nullptr;
     CUgraphNode last = nullptr;
     FixedPart fixed;
-    uint16_t detail = 0;  // An index in `host_parts_` or `loop_parts_`.
+    uint16_t detail = 0;  // An index in `host_parts_`, `loop_parts_` or `library_parts_`.
     Place place = 0;      // Where it runs.
     bool has_successor = false;
     bool in_body = false;
@@ -79,8 +80,10 @@ class CudaExecutable final : public Launchable {
   static bool Update(const Part& part, const EmptyNode& node);
   absl::Status Add(Part& part, const Position& at, const LoopNode& node);
   bool Update(const Part& part, const LoopNode& node);
+  absl::Status Add(Part& part, const Position& at, const LibraryNode& node);
+  bool Update(const Part& part, const LibraryNode& node);
 
-  absl::Status AddHostTask(Part& part, const Position& at, const KernelNode& node);
+  absl::Status AddHostTask(Part& part, const Position& at);
   bool UpdateKernel(CUgraphNode target, const KernelNode& node);
   const Context& ContextOf(const Part& part) const;
   const Builtins& BuiltinsOf(const Part& part) const;
@@ -92,9 +95,15 @@ class CudaExecutable final : public Launchable {
   // Every node follows the one before it. Driver 580 can hang on nested conditional nodes whose
   // bodies have parallel branches.
   bool serial_ = false;
-  std::vector<Part> parts_;  // By node.
+  // It has no loop and no node of another place. Only then do library kernels start early, or have
+  // priorities.
+  bool simple_ = false;
+  std::vector<int> priorities_;  // By node, if any has one.
+  CUevent ended_ = nullptr;      // Follows each launch, if there are host nodes.
+  std::vector<Part> parts_;      // By node.
   std::vector<HostPart> host_parts_;
   std::vector<LoopPart> loop_parts_;
+  std::vector<LibraryChain> library_parts_;
 };
 
 }  // namespace stfd::cuda

@@ -4,10 +4,16 @@
 #include <utility>
 
 #include "daemon/base/errors.h"
+#include "daemon/device/host_algebra.h"
 #include "daemon/device/profiler.h"
 #include "daemon/device/shared_object.h"
 
 namespace stfd::cuda {
+
+void RunHostNode(const Node& node) {
+  if (const auto* library = std::get_if<LibraryNode>(&node)) return CallOnThisThread(*library);
+  CallOnThisThread(std::get<KernelNode>(node));
+}
 
 HostWorkers::~HostWorkers() {
   context_.MakeCurrent();
@@ -64,7 +70,7 @@ void CUDA_CB HostTaskLine::StartNext(void* line) {
   std::atomic_ref(*self.word_).store(0);
   self.workers_.threads_.Post([task = std::move(task), word = self.word_] {
     const NodeScope scope(task.name);
-    CallOnThisThread(task.node);
+    RunHostNode(task.node);
     std::atomic_ref(*word).store(kDone);
   });
 }

@@ -1,4 +1,4 @@
-// Kernel nodes whose place is the host.
+// Nodes whose place is the host.
 //
 // The driver runs all host functions of a process on one thread, so a task there would hold up
 // every other. Ours only clears a word of pinned memory and hands the task to a pool of threads.
@@ -18,6 +18,9 @@
 #include "daemon/ir/node.h"
 
 namespace stfd::cuda {
+
+// A kernel or a library call.
+void RunHostNode(const Node& node);
 
 // The threads and the words. Thread-safe.
 class HostWorkers {
@@ -45,7 +48,7 @@ class HostTaskLine {
   static constexpr uint32_t kDone = 1;
 
   struct Task {
-    KernelNode node;
+    Node node;
     std::string name;  // Empty if no profiler listens.
   };
 

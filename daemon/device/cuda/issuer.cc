@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
 
 #include "daemon/base/errors.h"
 #include "daemon/device/cuda/node_params.h"
@@ -12,11 +13,7 @@ namespace {
 
 // Adds a node of any kind to one stream of a device.
 struct Enqueuer {
-  absl::Status operator()(const KernelNode& node) const {
-    const KernelParams params(node);
-    return CU(cuLaunchKernelEx, LaunchConfig(node.shape, stream).get(), params.get()->func,
-              params.get()->kernelParams, nullptr);
-  }
+  absl::Status operator()(const KernelNode& node) const { return LaunchKernel(node, stream); }
   absl::Status operator()(const CopyNode& node) const {
     return CU(cuMemcpyAsync, node.to.address, node.from.address, node.bytes, stream);
   }
@@ -27,14 +24,18 @@ struct Enqueuer {
     return CU(cuMemsetD32Async, to, node.value, node.count, stream);
   }
   absl::Status operator()(const StridedCopyNode& node) const {
-    return (*this)(builtins.StridedCopy(node));
+    return (*this)(device.builtins.StridedCopy(node));
   }
   absl::Status operator()(const EmptyNode& /*node*/) const { return absl::OkStatus(); }
   absl::Status operator()(const LoopNode& /*node*/) const {
     return Invalid("a loop runs only in an instantiated graph");
   }
+  absl::Status operator()(const LibraryNode& node) const {
+    ASSIGN_OR_RETURN(const CapturedCall call, device.algebra->Capture(node));
+    return call.Issue(stream);
+  }
 
-  const Builtins& builtins;
+  const Resources::OfDevice& device;
   CUstream stream;
 };
 
@@ -74,9 +75,15 @@ absl::Status Issuer::IssueTimed(const Node& node) {
   auto& [start, end] = timers_[timed_device_];
   if (start == nullptr) RETURN_IF_ERROR(CU(cuEventCreate, &start, CU_EVENT_DEFAULT));
   if (end == nullptr) RETURN_IF_ERROR(CU(cuEventCreate, &end, CU_EVENT_DEFAULT));
+  const Resources::OfDevice& device = resources_.devices[lane.device];
+  // Capturing is no part of the time.
+  std::optional<CapturedCall> call;
+  if (const auto* library = std::get_if<LibraryNode>(&node)) {
+    ASSIGN_OR_RETURN(call, device.algebra->Capture(*library));
+  }
   RETURN_IF_ERROR(CU(cuEventRecord, start, lane.stream));
   absl::Status result =
-      std::visit(Enqueuer{resources_.devices[lane.device].builtins, lane.stream}, node);
+      call ? call->Issue(lane.stream) : std::visit(Enqueuer{device, lane.stream}, node);
   result.Update(CU(cuEventRecord, end, lane.stream));
   if (&lane != &main()) result.Update(Order(lane, main()));
   return result;
@@ -164,9 +171,9 @@ absl::Status Issuer::Enqueue(const NodeGraph& graph, uint32_t index, const Lane&
   const Node& node = graph.nodes[index];
   HostTaskLine* line = lane.host_tasks.get();
   if (line == nullptr) {
-    return std::visit(Enqueuer{resources_.devices[lane.device].builtins, lane.stream}, node);
+    return std::visit(Enqueuer{resources_.devices[lane.device], lane.stream}, node);
   }
-  line->Append({std::get<KernelNode>(node), NameOf(graph, index)});
+  line->Append({node, NameOf(graph, index)});
   if (absl::Status started = CU(cuLaunchHostFunc, lane.stream, HostTaskLine::StartNext, line);
       !started.ok()) {
     line->Withdraw();

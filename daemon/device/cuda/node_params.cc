@@ -88,6 +88,12 @@ KernelParams::KernelParams(const KernelNode& node, uint64_t gate) : gate_(gate) 
              arguments_.data()};
 }
 
+absl::Status LaunchKernel(const KernelNode& node, CUstream stream) {
+  const KernelParams params(node);
+  return CU(cuLaunchKernelEx, LaunchConfig(node.shape, stream).get(), params.get()->func,
+            params.get()->kernelParams, nullptr);
+}
+
 Place PlaceOf(const Node& node, Place otherwise) {
   const auto device = [](const Location& end, Place other) {
     return end.place == kHost ? other : end.place;
@@ -100,6 +106,7 @@ Place PlaceOf(const Node& node, Place otherwise) {
   if (const auto* fill = std::get_if<FillNode>(&node)) return device(fill->to, otherwise);
   if (const auto* copy = std::get_if<StridedCopyNode>(&node)) return copy->device;
   if (const auto* loop = std::get_if<LoopNode>(&node)) return loop->device;
+  if (const auto* library = std::get_if<LibraryNode>(&node)) return library->call.place;
   return otherwise;
 }
 

@@ -43,7 +43,10 @@ class KernelParams {
   CUDA_KERNEL_NODE_PARAMS params_;
 };
 
-// Where the node runs; `otherwise` if any device will do. Only a kernel runs on the host.
+absl::Status LaunchKernel(const KernelNode& node, CUstream stream);
+
+// Where the node runs; `otherwise` if any device will do. Only kernels and library calls run on the
+// host.
 Place PlaceOf(const Node& node, Place otherwise);
 
 // Empty if no profiler listens.

@@ -7,9 +7,9 @@
 
 #include "daemon/base/errors.h"
 #include "daemon/device/cuda/executable.h"
+#include "daemon/device/cuda/host_tasks.h"
 #include "daemon/device/cuda/issuer.h"
 #include "daemon/device/cuda/node_params.h"
-#include "daemon/device/shared_object.h"
 #include "posix/futex.h"
 
 namespace stfd::cuda {
@@ -55,7 +55,7 @@ class CudaQueue final : public Queue {
     RETURN_IF_ERROR(Wait());
     if (PlaceOf(node, home_) == kHost) {
       const Instant started = Clock::now();
-      CallOnThisThread(std::get<KernelNode>(node));
+      RunHostNode(node);
       return Clock::now() - started;
     }
     absl::Status result = issuer_.IssueTimed(node);

@@ -6,6 +6,7 @@
 #include "daemon/device/cuda/builtins.h"
 #include "daemon/device/cuda/driver.h"
 #include "daemon/device/cuda/host_tasks.h"
+#include "daemon/device/cuda/linear_algebra.h"
 #include "daemon/device/cuda/stream_pool.h"
 
 namespace stfd::cuda {
@@ -17,6 +18,7 @@ struct Resources {
     Builtins builtins;
     std::unique_ptr<StreamPool> streams;
     CUstream idle_stream = nullptr;  // To ask whether the context has faulted.
+    std::unique_ptr<LinearAlgebra> algebra;
   };
 
   std::vector<OfDevice> devices;  // By Place.

@@ -30,12 +30,7 @@ absl::StatusOr<std::unique_ptr<CudaExecutable>> InstantiateLoop(const Resources&
   const auto& loop = std::get<LoopNode>(graph.nodes[first]);
   const uint32_t count = 1 + loop.body_nodes;
   Topology topology;
-  topology.AddNode();
-  for (uint32_t node = first + 1; node < first + count; ++node) {
-    for (const uint16_t from : graph.topology.Predecessors(node))
-      topology.AddEdgeFrom(from - first);
-    topology.AddNode();
-  }
+  topology.Append(graph.topology, first, first + count);
   return CudaExecutable::Create(
       resources, loop.device,
       {topology, graph.nodes.subspan(first, count),

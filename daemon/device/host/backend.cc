@@ -14,6 +14,7 @@
 #include "daemon/device/host/queue.h"
 #include "daemon/device/host/rules.h"
 #include "daemon/device/host/work.h"
+#include "daemon/device/host_algebra.h"
 #include "daemon/device/selection.h"
 #include "daemon/device/shared_object.h"
 #include "posix/mapping.h"
@@ -171,16 +172,28 @@ class HostMachine final : public Machine {
     return LoadSharedObject(digest, image, kHost);
   }
 
+  absl::Status OpenLibrary(Routine routine, Place /*place*/,
+                           std::span<const std::string> folders) override {
+    return routine < Routine::kMatmul ? absl::OkStatus() : OpenHostAlgebra(folders);
+  }
+
+  absl::StatusOr<CallCost> PrepareCall(const LibraryCall& call) override {
+    ASSIGN_OR_RETURN(const CallCost cost, PrepareHostCall(call));
+    RETURN_IF_ERROR(rules_.NotePrepared(call));
+    return cost;
+  }
+
  private:
   const bool peers_;
   AddressBook addresses_;
-  const Rules rules_;
+  Rules rules_;
   std::vector<std::unique_ptr<HostDevice>> owned_;
   std::vector<Device*> devices_;
 };
 
 absl::StatusOr<std::unique_ptr<Machine>> Open(const Selection& selection) {
   ASSIGN_OR_RETURN(const std::vector<DeviceInfo> infos, Describe(selection));
+  KeepOpenBlasOnCallingThreads();
   return std::make_unique<HostMachine>(infos, selection.peer_copies);
 }
 

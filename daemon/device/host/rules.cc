@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "daemon/base/errors.h"
+#include "daemon/device/host_algebra.h"
+#include "daemon/device/matrix_problem.h"
 
 namespace stfd::host {
 namespace {
@@ -28,8 +30,16 @@ bool StaysOn(Place device, const FillNode& node) { return StaysOn(device, node.t
 bool StaysOn(Place device, const StridedCopyNode& node) { return node.device == device; }
 bool StaysOn(Place /*device*/, const EmptyNode& /*node*/) { return true; }
 bool StaysOn(Place device, const LoopNode& node) { return node.device == device; }
+bool StaysOn(Place device, const LibraryNode& node) { return node.call.place == device; }
 
 }  // namespace
+
+absl::Status Rules::NotePrepared(const LibraryCall& call) {
+  if (call.place != kHost) RETURN_IF_ERROR(CheckDevice(call.place));
+  const std::scoped_lock lock(mutex_);
+  if (prepared_.size() < kMaxPrepared) prepared_.insert(call);
+  return absl::OkStatus();
+}
 
 absl::Status Rules::CheckGraph(const NodeGraph& graph) const {
   struct Body {
@@ -122,6 +132,30 @@ absl::Status Rules::Check(const LoopNode& node) const {
   RETURN_IF_ERROR(CheckRange("a loop's counter", node.device, node.counter, sizeof(uint64_t)));
   RETURN_IF_ERROR(CheckRange("a loop's tally", kHost, node.tally, sizeof(LoopTally)));
   return CheckRange("a loop's cancel word", kHost, node.cancel, sizeof(uint64_t));
+}
+
+absl::Status Rules::Check(const LibraryNode& node) const {
+  const LibraryCall& call = node.call;
+  if (!IsPrepared(call)) return Invalid("a call of ", NameOf(call.routine), " was not prepared");
+  const auto check = [&](const char* what, Place place, uint64_t address, uint64_t bytes,
+                         uint32_t alignment) {
+    if (bytes == 0) return absl::OkStatus();
+    if (address % alignment != 0) return Invalid(what, " is not aligned to ", alignment, " bytes");
+    return CheckRange(what, place, address, bytes);
+  };
+  const MatrixProblem problem = MatrixProblem::Of(node);
+  for (const Matrix& matrix : {problem.a, problem.b, problem.c, problem.bias}) {
+    RETURN_IF_ERROR(check("a matrix", call.place, matrix.address, matrix.SpannedBytes(call.batch),
+                          matrix.layout.alignment));
+  }
+  RETURN_IF_ERROR(check("a workspace", call.place, node.workspace, HostWorkspaceBytes(call), 256));
+  return check("a violation", kHost, node.violation,
+               call.routine == Routine::kPotrf ? sizeof(Violation) : 0, alignof(Violation));
+}
+
+bool Rules::IsPrepared(const LibraryCall& call) const {
+  const std::scoped_lock lock(mutex_);
+  return prepared_.size() == kMaxPrepared || prepared_.contains(call);
 }
 
 absl::Status Rules::CheckDevice(Place place) const {

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "daemon/device/host_algebra.h"
 #include "daemon/device/shared_object.h"
 
 namespace stfd::host {
@@ -48,6 +49,7 @@ struct Executor {
   }
   void operator()(const EmptyNode& /*node*/) const {}
   void operator()(const LoopNode& /*node*/) const {}
+  void operator()(const LibraryNode& node) const { CallOnThisThread(node); }
 };
 
 // As on a GPU, down to how seldom it looks at the cancel word.

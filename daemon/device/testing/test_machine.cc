@@ -1,5 +1,6 @@
 #include "daemon/device/testing/test_machine.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstring>
@@ -7,6 +8,7 @@
 
 #include "absl/log/check.h"
 #include "daemon/base/errors.h"
+#include "daemon/ir/limits.h"
 
 namespace stfd::testing {
 namespace {
@@ -123,24 +125,36 @@ void TestMachine::Clear() {
 void TestMachine::Write(Place place, uint64_t word, const std::vector<uint64_t>& values) {
   const std::string_view bytes(reinterpret_cast<const char*>(values.data()),
                                values.size() * sizeof(uint64_t));
-  const uint64_t address = At(place, word).address;
+  WriteBytes(place, At(place, word).address, bytes);
+}
+
+void TestMachine::WriteBytes(Place place, uint64_t address, std::string_view bytes) {
   if (place == kHost) {
     std::memcpy(reinterpret_cast<void*>(address), bytes.data(), bytes.size());
-  } else {
-    CHECK_OK(machine_->device(place).Write(address, bytes));
+    return;
+  }
+  for (size_t done = 0; done < bytes.size(); done += limits::kChunkBytes) {
+    CHECK_OK(
+        machine_->device(place).Write(address + done, bytes.substr(done, limits::kChunkBytes)));
   }
 }
 
 std::vector<uint64_t> TestMachine::Read(Place place, uint64_t word, size_t count) {
   std::vector<uint64_t> values(count);
   const std::span bytes(reinterpret_cast<char*>(values.data()), count * sizeof(uint64_t));
-  const uint64_t address = At(place, word).address;
+  ReadBytes(place, At(place, word).address, bytes);
+  return values;
+}
+
+void TestMachine::ReadBytes(Place place, uint64_t address, std::span<char> bytes) {
   if (place == kHost) {
     std::memcpy(bytes.data(), reinterpret_cast<void*>(address), bytes.size());
-  } else {
-    CHECK_OK(machine_->device(place).Read(address, bytes));
+    return;
   }
-  return values;
+  for (size_t done = 0; done < bytes.size(); done += limits::kChunkBytes) {
+    const std::span piece = bytes.subspan(done, std::min(limits::kChunkBytes, bytes.size() - done));
+    CHECK_OK(machine_->device(place).Read(address + done, piece));
+  }
 }
 
 }  // namespace stfd::testing

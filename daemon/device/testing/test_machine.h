@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "daemon/device/device.h"
@@ -43,6 +45,9 @@ class TestMachine {
   void Clear();
   void Write(Place place, uint64_t word, const std::vector<uint64_t>& values);
   std::vector<uint64_t> Read(Place place, uint64_t word, size_t count = 1);
+  // Any memory of the place.
+  void WriteBytes(Place place, uint64_t address, std::string_view bytes);
+  void ReadBytes(Place place, uint64_t address, std::span<char> bytes);
 
  private:
   struct Site {

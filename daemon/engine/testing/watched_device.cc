@@ -142,6 +142,15 @@ class WatchedMachine final : public Machine {
                                                      const std::string& /*image*/) override {
     return std::make_unique<BuiltInModule>(digest, kHost);
   }
+  absl::Status OpenLibrary(Routine routine, Place place,
+                           std::span<const std::string> folders) override {
+    return host_->OpenLibrary(routine, place, folders);
+  }
+  absl::StatusOr<CallCost> PrepareCall(const LibraryCall& call) override {
+    ++TheWatch().prepared_calls;
+    if (TheWatch().running_kernels > 0) ++TheWatch().prepared_calls_beside_kernels;
+    return host_->PrepareCall(call);
+  }
 
  private:
   const std::unique_ptr<Machine> host_;

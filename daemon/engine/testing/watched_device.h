@@ -17,6 +17,8 @@ struct Watch {
   std::atomic<int> running_kernels = 0;
   std::atomic<int> freezing_calls = 0;
   std::atomic<int> freezing_calls_beside_kernels = 0;
+  std::atomic<int> prepared_calls = 0;  // By Machine::PrepareCall.
+  std::atomic<int> prepared_calls_beside_kernels = 0;
 };
 
 Watch& TheWatch();

@@ -1,0 +1,89 @@
+#include "daemon/device/cuda/library_chain.h"
+
+#include <algorithm>
+
+#include "daemon/base/errors.h"
+
+namespace stfd::cuda {
+namespace {
+
+// On a tile, potrf and trsm are chains of small kernels, and a factorisation waits for them. Larger
+// ones fill the GPU, and would only hold up other clients.
+int OwnPriority(const Node& node) {
+  constexpr int32_t kMaxTile = 4096;
+  const auto* library = std::get_if<LibraryNode>(&node);
+  if (library == nullptr || std::max(library->call.m, library->call.n) > kMaxTile) return 0;
+  if (library->call.routine == Routine::kPotrf) return -4;
+  return library->call.routine == Routine::kTrsm ? -2 : 0;
+}
+
+bool MayNeedCluster(CUfunction function) {
+  int width = 0;
+  return !CU(cuFuncGetAttribute, &width, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, function).ok() ||
+         width != 0;
+}
+
+}  // namespace
+
+// What such a node waits for comes just after it.
+std::vector<int> LibraryChain::Priorities(const NodeGraph& graph) {
+  std::vector<int> priorities;
+  for (uint32_t index = 0; index < graph.nodes.size(); ++index) {
+    const int own = OwnPriority(graph.nodes[index]);
+    if (own == 0) continue;
+    priorities.resize(graph.nodes.size());
+    priorities[index] = own;
+    for (const uint16_t from : graph.topology.Predecessors(index)) {
+      priorities[from] = std::min(priorities[from], own + 1);
+    }
+  }
+  return priorities;
+}
+
+absl::Status LibraryChain::Build(const CapturedCall& call, CUgraph graph,
+                                 std::span<const CUgraphNode> after, const Options& options) {
+  const CUgraphEdgeData early{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                              .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  links_.reserve(call.launches().size());  // `after` points into it.
+  for (const CapturedCall::Launch& launch : call.launches()) {
+    const bool starts_early =
+        launch.starts_early && (links_.empty() ? options.early_first : options.early_inside);
+    CUgraphNode added = nullptr;
+    RETURN_IF_ERROR(CU(cuGraphAddKernelNode, &added, graph, after.data(),
+                       starts_early ? 0 : after.size(), &launch.params));
+    auto attributes = launch.attributes.ThoseSet();
+    if (options.priority != 0) {
+      attributes.push_back({.id = CU_LAUNCH_ATTRIBUTE_PRIORITY});
+      attributes.back().value.priority = options.priority;
+    }
+    for (const CUlaunchAttribute& attribute : attributes) {
+      RETURN_IF_ERROR(
+          InContext(absl::StrCat("launch attribute ", attribute.id),
+                    CU(cuGraphKernelNodeSetAttribute, added, attribute.id, &attribute.value)));
+    }
+    if (starts_early) {
+      RETURN_IF_ERROR(CU(cuGraphAddDependencies, graph, after.data(), &added, &early, 1));
+    }
+    links_.push_back({added, launch.params.func, launch.attributes, starts_early});
+    after = {&links_.back().node, 1};
+  }
+  return absl::OkStatus();
+}
+
+// Factors of 0 and 1 select other kernels. Those can take a node's place if they launch alike.
+bool LibraryChain::Patch(CUgraphExec executable, const CapturedCall& call) {
+  const auto fits = [](const Link& link, const CapturedCall::Launch& launch) {
+    return link.attributes == launch.attributes && (launch.starts_early || !link.starts_early) &&
+           (link.function == launch.params.func ||
+            (!MayNeedCluster(link.function) && !MayNeedCluster(launch.params.func)));
+  };
+  if (!std::ranges::equal(links_, call.launches(), fits)) return false;
+  for (size_t i = 0; i < links_.size(); ++i) {
+    const CUDA_KERNEL_NODE_PARAMS& params = call.launches()[i].params;
+    if (Api().cuGraphExecKernelNodeSetParams(executable, links_[i].node, &params) != CUDA_SUCCESS)
+      return false;
+  }
+  return true;
+}
+
+}  // namespace stfd::cuda
