@@ -46,6 +46,7 @@ cuda_library(
     name = "slow_fill",
     src = "slow_fill.cu",
     hdrs = ["slow_fill.h"],
+    visibility = ["//tests/resources:__pkg__"],
 )
 
 stfd_binary(
