@@ -89,6 +89,65 @@ TEST(Engine, OnlyWhoeverNeedsMaintenanceWaitsForALongLaunch) {
   EXPECT_EQ(TheWatch().freezing_calls_beside_kernels, 0);
 }
 
+TEST(Engine, ALibraryLoadsOnlyOnceALongLaunchHasEndedAndOnceForEachShape) {
+  FakeFront front(kAmple);
+  const User slow(front, "gated");
+  const User bystander(front, "step");
+  const User solver(front, "step");
+  const uint64_t long_launch = slow.Launch(0, 1);
+  ASSERT_TRUE(Eventually([] { return TheWatch().at_gate == 1; }));
+
+  const uint64_t first_call = front.DrawPotrf(solver.client, solver.buffer, 2);
+  for (int i = 0; i < 50; ++i) {
+    EXPECT_EQ(bystander.Run(0, 1).nodes(), 1U);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  EXPECT_EQ(TheWatch().prepared_calls, 0);
+  TheWatch().gate_open = true;
+  EXPECT_TRUE(front.Await(long_launch).has_done());
+  EXPECT_EQ(front.Await(first_call).done().report().nodes(), 1U);
+  EXPECT_TRUE(front.Await(front.DrawPotrf(bystander.client, bystander.buffer, 2)).has_done());
+  EXPECT_EQ(TheWatch().prepared_calls, 1);
+  EXPECT_EQ(TheWatch().prepared_calls_beside_kernels, 0);
+}
+
+TEST(Engine, OnlyLaunchesThatAreKnownToBeBriefGoOnWhileALibraryLoads) {
+  FakeFront front(kAmple);
+  const User unknown(front, "gated");
+  const User brief(front, "step");
+  const User solver(front, "step");
+  TheWatch().gate_open = true;
+  // A crowded machine can make any one launch look long.
+  ASSERT_TRUE(Eventually([&] { return brief.Run(0, 1).running_ns() < 2'000'000; }));
+  TheWatch().hold_prepared_calls = true;
+  const uint64_t call = front.DrawPotrf(solver.client, solver.buffer, 2);
+  ASSERT_TRUE(Eventually([] { return TheWatch().prepared_calls == 1; }));
+
+  const uint64_t held = unknown.Launch(0, 1);
+  EXPECT_EQ(brief.Run(0, 1).outcome(), v1::CACHE_OUTCOME_HIT);
+  EXPECT_FALSE(front.Answered(call));
+  EXPECT_FALSE(front.Answered(held));
+  EXPECT_EQ(TheWatch().at_gate, 0);
+  TheWatch().hold_prepared_calls = false;
+  EXPECT_TRUE(front.Await(held).has_done());
+  EXPECT_TRUE(front.Await(call).has_done());
+}
+
+TEST(Engine, AnOlderBindingIsRightAgainButNotOnceItsBufferIsGone) {
+  constexpr int kCounters = 40;
+  FakeFront front(kAmple);
+  const User user(front, "step");
+  const uint64_t buffer = front.CreateBuffer(user.client, kCounters);
+  const auto run = [&](int counter) {
+    return front.Await(front.Launch(user.client, user.graph, buffer, counter, counter));
+  };
+  for (int i = 0; i < 3 * kCounters; ++i) ASSERT_TRUE(run(i % kCounters).has_done());
+  for (int counter = 0; counter < kCounters; ++counter)
+    EXPECT_EQ(front.ReadCounter(user.client, buffer, counter), Stepped(0, counter, 3));
+  front.Await(front.Release(user.client, buffer));
+  EXPECT_EQ(run(0).error().code(), v1::ERROR_CODE_NOT_FOUND);
+}
+
 TEST(Engine, AnEvictedExecutableCountsUntilItIsDestroyed) {
   FakeFront front(2 * kRoomForOneSmallGraph - (100 << 10));
   const User slow(front, "gated");

@@ -91,10 +91,7 @@ uint64_t FakeFront::Prepare(uint64_t client, const std::string& kernel, int task
 
   channel::Request request;
   request.mutable_original()->mutable_prepare();
-  request.mutable_graph()->set_graph_def(graph.SerializeAsString());
-  request.mutable_graph()->set_digest(Digest::Of(request.graph().graph_def()).Hex());
-  request.mutable_graph()->add_device_code(0);
-  request.mutable_graph()->add_host_code(0);
+  SetGraph(graph, request);
   request.mutable_graph()->add_client_modules(operation.kernel().module_digest());
   return Await(Send(client, request)).prepared().id();
 }
@@ -114,6 +111,37 @@ uint64_t FakeFront::Launch(uint64_t client, uint64_t prepared, uint64_t buffer, 
   scalar.set_index(1);
   scalar.mutable_scalar()->set_integer(a);
   return Send(client, command);
+}
+
+void FakeFront::SetGraph(const v1::GraphDef& graph, channel::Request& request) {
+  request.mutable_graph()->set_graph_def(graph.SerializeAsString());
+  request.mutable_graph()->set_digest(Digest::Of(request.graph().graph_def()).Hex());
+  request.mutable_graph()->add_device_code(0);
+  request.mutable_graph()->add_host_code(0);
+}
+
+uint64_t FakeFront::DrawPotrf(uint64_t client, uint64_t buffer, int order) {
+  channel::Request request;
+  v1::Command& command = *request.mutable_original()->mutable_command();
+  command.set_sequence(++sequences_[client]);
+  v1::Launch& launch = *command.mutable_launch();
+  launch.set_drawing(v1::DRAWING_ONLY);
+  v1::Binding& binding = *launch.mutable_submit()->add_bindings();
+  binding.set_index(0);
+  binding.mutable_view()->set_buffer(buffer);
+  binding.mutable_view()->set_type(v1::DATA_TYPE_FLOAT64);
+
+  v1::GraphDef graph;
+  v1::DataSlot& matrix = *graph.add_slots()->mutable_data();
+  matrix.set_type(v1::DATA_TYPE_FLOAT64);
+  for (int axis = 0; axis < 2; ++axis) {
+    matrix.add_shape();
+    binding.mutable_view()->add_shape(order);
+  }
+  graph.add_operations()->mutable_library()->mutable_potrf();
+  graph.add_tasks()->add_arguments(0);
+  SetGraph(graph, request);
+  return Send(client, std::move(request));
 }
 
 uint64_t FakeFront::Release(uint64_t client, uint64_t id) {

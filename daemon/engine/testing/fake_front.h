@@ -32,6 +32,8 @@ class FakeFront {
 
   uint64_t Launch(uint64_t client, uint64_t prepared, uint64_t buffer, int counter, int64_t a,
                   v1::CachePolicy policy = v1::CACHE_POLICY_AUTO);
+  // Has a potrf planned and drawn, but not run. The buffer has order * order counters.
+  uint64_t DrawPotrf(uint64_t client, uint64_t buffer, int order);
   uint64_t Release(uint64_t client, uint64_t id);
   uint64_t ReadCounter(uint64_t client, uint64_t buffer, int counter);
 
@@ -43,6 +45,7 @@ class FakeFront {
  private:
   uint64_t Send(uint64_t client, channel::Request request);
   uint64_t Send(uint64_t client, v1::Command command);
+  static void SetGraph(const v1::GraphDef& graph, channel::Request& request);
   void ReceiveOne();
 
   std::unique_ptr<Channel> channel_;

@@ -142,14 +142,16 @@ class WatchedMachine final : public Machine {
                                                      const std::string& /*image*/) override {
     return std::make_unique<BuiltInModule>(digest, kHost);
   }
-  absl::Status OpenLibrary(Routine routine, Place place,
-                           std::span<const std::string> folders) override {
-    return host_->OpenLibrary(routine, place, folders);
+  absl::Status OpenLibrary(Routine /*routine*/, Place /*place*/,
+                           std::span<const std::string> /*folders*/) override {
+    return absl::OkStatus();
   }
-  absl::StatusOr<CallCost> PrepareCall(const LibraryCall& call) override {
-    ++TheWatch().prepared_calls;
+  absl::StatusOr<CallCost> PrepareCall(const LibraryCall& /*call*/) override {
     if (TheWatch().running_kernels > 0) ++TheWatch().prepared_calls_beside_kernels;
-    return host_->PrepareCall(call);
+    ++TheWatch().prepared_calls;
+    for (int i = 0; i < 30'000 && TheWatch().hold_prepared_calls; ++i)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    return CallCost();
   }
 
  private:

@@ -12,6 +12,7 @@ struct Watch {
   std::atomic<bool> refuse_patches = false;
   std::atomic<bool> no_memory_for_graphs = false;
   std::atomic<bool> gate_open = false;
+  std::atomic<bool> hold_prepared_calls = false;
 
   std::atomic<int> at_gate = 0;  // Kernels that have come to it.
   std::atomic<int> running_kernels = 0;
@@ -25,7 +26,8 @@ Watch& TheWatch();
 
 // The host back end, with kernels that are part of this program, so that a sanitizer sees them.
 // Every module has the kernels `step(int64_t* x, int64_t a)`, which sets *x to 3 * *x + a, and
-// `gated`, which first waits for the gate. Opening it resets the watch.
+// `gated`, which first waits for the gate. Library calls can be prepared, but not run.
+// Opening it resets the watch.
 const Backend& WatchedBackend();
 
 }  // namespace stfd::testing
