@@ -22,6 +22,10 @@ constexpr size_t kMaxLaunchesPerLane = 4;
 // A library that loads a kernel stalls all clients until the running launches end.
 constexpr Duration kBriefLaunch = std::chrono::milliseconds(5);
 
+bool IsBrief(const Command* command) {
+  return command->graph->layout->bulk <= command->graph->planner->brief_bulk;
+}
+
 // A launch with a status shares no lane, or the next could overwrite it before it is read.
 bool CanShareLane(const Command& command) {
   const Plan& plan = command.graph->plan();
@@ -64,7 +68,7 @@ void Launcher::Submit(Command& command) {
 }
 
 bool Launcher::MustAwaitLoading(const Command& command) const {
-  return loading_.HoldsLaunches() && !command.graph->planner->ran_briefly;
+  return loading_.HoldsLaunches() && !IsBrief(&command);
 }
 
 bool Launcher::StartReady(Station& station) {
@@ -264,7 +268,10 @@ void Launcher::End(Lane& lane) {
     command.report.queued += lane.busy_since - std::exchange(command.since, lane.busy_since);
   }
   lane.busy_since = command.Account(command.report.running);
-  command.graph->planner->ran_briefly = command.report.running < kBriefLaunch;
+  double& brief_bulk = command.graph->planner->brief_bulk;
+  brief_bulk = command.report.running < kBriefLaunch
+                   ? std::max(brief_bulk, command.graph->layout->bulk)
+                   : -1;
   command.range = {};
   if (command.launch_status && command.status.ok()) {
     command.status = command.launch_status->Collect(*command.graph, command.report);
@@ -306,10 +313,9 @@ std::optional<Instant> Launcher::BusySince() const {
 }
 
 std::optional<Instant> Launcher::LongSince(Instant now) const {
-  const auto is_brief = [](const Command* command) { return command->graph->planner->ran_briefly; };
   std::optional<Instant> since;
   for (const Lane* lane : busy_) {
-    if (now - lane->busy_since < kBriefLaunch && std::ranges::all_of(lane->launches, is_brief))
+    if (now - lane->busy_since < kBriefLaunch && std::ranges::all_of(lane->launches, IsBrief))
       continue;
     since = std::min(lane->busy_since, since.value_or(now));
   }

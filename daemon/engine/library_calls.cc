@@ -1,5 +1,6 @@
 #include "daemon/engine/library_calls.h"
 
+#include <algorithm>
 #include <chrono>
 #include <map>
 #include <utility>
@@ -50,7 +51,8 @@ absl::Status LibraryCalls::PrepareOne(const LibraryCall& call) {
 }
 
 Async<absl::Status> LibraryCalls::Prepare(const std::vector<LibraryCall>& calls) {
-  // After this long, the launches that were held get a turn.
+  // After this long, the launches that were held get a turn. Beside long launches a turn is dear,
+  // and so lasts longer.
   constexpr Duration kTurn = std::chrono::milliseconds(10);
   absl::Status status;
   for (auto next = calls.begin(); status.ok() && next != calls.end();) {
@@ -59,8 +61,9 @@ Async<absl::Status> LibraryCalls::Prepare(const std::vector<LibraryCall>& calls)
       status = PrepareOne(*next++);
       continue;
     }
+    const Instant asked = Clock::now();
     co_await loading_.Run(Maintenance::Urgency::kSomeoneWaits, 0, [&] {
-      const Instant end = Clock::now() + kTurn;
+      const Instant end = Clock::now() + std::max(kTurn, (Clock::now() - asked) / 8);
       do {
         status = PrepareOne(*next++);
       } while (status.ok() && next != calls.end() && Clock::now() < end);

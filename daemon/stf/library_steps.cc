@@ -16,16 +16,33 @@ bool StreamsOnce(Routine routine) {
   return routine < Routine::kSort || routine == Routine::kSelect;
 }
 
+// Contiguous. A matrix stays column-major, so that the copy is a plain one.
+Geometry StagedLike(const Operation& operation, Geometry geometry) {
+  const bool by_columns = operation.kind == OpKind::kLinearAlgebra && geometry.rank > 1 &&
+                          geometry.strides[geometry.rank - 2] == 1;
+  geometry.SetContiguousStrides();
+  if (by_columns) {
+    geometry.strides[geometry.rank - 2] = 1;
+    geometry.strides[geometry.rank - 1] = geometry.shape[geometry.rank - 2];
+  }
+  return geometry;
+}
+
 }  // namespace
 
 bool LibrarySteps::SharesElements(const Job& job, size_t written) const {
   const Operation& operation = program_.OperationOf(job.task);
   const std::span<const uint32_t> arguments = program_.ArgumentsOf(program_.tasks[job.task]);
+  // One allocation can be mapped at two addresses.
+  const auto by_identity = [&](size_t parameter) {
+    View view = frame_.ViewOf(program_, arguments[parameter]);
+    view.address = view.identity;
+    return view;
+  };
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Parameter& other = operation.parameters[i];
     if (other.access == Access::kRead && !other.by_value &&
-        SameElements(frame_.ViewOf(program_, arguments[written]),
-                     frame_.ViewOf(program_, arguments[i])) &&
+        SameElements(by_identity(written), by_identity(i)) &&
         !(operation.kind == OpKind::kAlgorithm && WorksInPlace(operation, written, i))) {
       return true;
     }
@@ -75,7 +92,7 @@ bool LibrarySteps::Reserve(const Job& job, std::span<const Site> sites, const No
     const Site& site = sites[array++];
     if (parameters[i].by_value) continue;
     if (NeedsCopy(job, i, site)) {
-      arrays_[i].SetContiguousStrides();
+      arrays_[i] = StagedLike(program_.OperationOf(job.task), site.operand.geometry);
       sizes[i] = PackedBytes(arrays_[i]);
       continue;
     }
@@ -93,12 +110,25 @@ bool LibrarySteps::Reserve(const Job& job, std::span<const Site> sites, const No
     if (sizes[i] == 0) continue;
     // A copy comes before the step whose ancestors these are.
     const bool filled = i < parameters.size() && Reads(parameters[i].access);
-    blocks_[i] = replicas_.Reserve(job.place, sizes[i], filled ? NodeSet() : ancestors);
+    blocks_[i] = TakeBlock(job.place, sizes[i], filled ? NodeSet() : ancestors);
     if (blocks_[i]) continue;
     GiveBlocks();
     return false;
   }
   return true;
+}
+
+// Independent tasks get memory of their own only up to a point, as it counts against the cache.
+std::optional<Block> LibrarySteps::TakeBlock(Place place, int64_t bytes, const NodeSet& ancestors) {
+  constexpr int64_t kAmpleBytes = 128 << 20;
+  const int64_t before = workspace_.SizeOf(place);
+  if (grown_[place] > std::max(kAmpleBytes, bytes)) {
+    if (std::optional<Block> block = workspace_.TakeBelow(place, before, bytes, ancestors))
+      return block;
+  }
+  const std::optional<Block> block = replicas_.Reserve(place, bytes, ancestors);
+  grown_[place] += workspace_.SizeOf(place) - before;
+  return block;
 }
 
 void LibrarySteps::GiveBlocks() {
@@ -107,10 +137,10 @@ void LibrarySteps::GiveBlocks() {
   }
 }
 
-void LibrarySteps::Add(const Job& job, std::span<const Site> sites, std::vector<Touch> tokens,
+void LibrarySteps::Add(const Job& job, std::span<const Site> sites, std::span<const Touch> tokens,
                        uint32_t check) {
   const Operation& operation = program_.OperationOf(job.task);
-  std::vector<Touch> touches = std::move(tokens);
+  std::vector<Touch> touches(tokens.begin(), tokens.end());
   std::vector<Operand> operands;
   std::vector<std::pair<Site, Site>> results;
   for (size_t i = 0; i < operation.parameters.size(); ++i) {
@@ -118,7 +148,7 @@ void LibrarySteps::Add(const Job& job, std::span<const Site> sites, std::vector<
     if (access == Access::kNone) continue;
     const Site& own = sites[operands.size()];
     const Site used = blocks_[i] ? Site::In(*blocks_[i], 0, arrays_[i]) : own;
-    if (blocks_[i] && Reads(access)) workspace_.Move(own, used, std::nullopt);
+    if (blocks_[i] && Reads(access)) workspace_.Move(own, used, std::nullopt, tokens);
     if (blocks_[i] && Writes(access)) results.emplace_back(used, own);
     if (!used.operand.geometry.Empty()) touches.push_back(Touch::Of(used.key, access));
     operands.push_back(used.operand);
@@ -153,7 +183,7 @@ void LibrarySteps::Add(const Job& job, std::span<const Site> sites, std::vector<
     plan.calls.push_back(call_);
     add(Form::kLibrary, plan.calls.size() - 1, call_.driver_nodes);
   }
-  for (const auto& [from, to] : results) workspace_.Move(from, to, std::nullopt);
+  for (const auto& [from, to] : results) workspace_.Move(from, to, std::nullopt, tokens);
   GiveBlocks();
 }
 

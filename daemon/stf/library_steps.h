@@ -2,6 +2,7 @@
 // the routine itself, and copies of the results back.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -32,7 +33,8 @@ class LibrarySteps {
   // Finds room for the job's copies and workspace. `sites` has one for each of its arrays.
   bool Reserve(const Job& job, std::span<const Site> sites, const NodeSet& ancestors);
   // After Reserve has succeeded.
-  void Add(const Job& job, std::span<const Site> sites, std::vector<Touch> tokens, uint32_t check);
+  void Add(const Job& job, std::span<const Site> sites, std::span<const Touch> tokens,
+           uint32_t check);
 
   // What Reserve asked for, if it got as far as this job.
   int64_t wanted_bytes(const Job& job) const { return &job == job_ ? wanted_bytes_ : 0; }
@@ -45,6 +47,7 @@ class LibrarySteps {
   bool SharesElements(const Job& job, size_t written) const;
   uint64_t Choose(const Job& job, std::span<const Geometry> arrays,
                   std::span<const uint64_t> addresses);
+  std::optional<Block> TakeBlock(Place place, int64_t bytes, const NodeSet& ancestors);
   void GiveBlocks();
 
   const LinkedProgram& program_;
@@ -55,6 +58,7 @@ class LibrarySteps {
   Replicas& replicas_;
   absl::flat_hash_map<LibraryCall, CallCost> costs_;
   bool guessed_ = false;
+  std::array<int64_t, kPlaces> grown_{};  // What its blocks have added to each arena.
 
   // Of the current job.
   const Job* job_ = nullptr;

@@ -1,6 +1,7 @@
 #include "daemon/stf/planner.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "daemon/base/errors.h"
@@ -84,6 +85,8 @@ absl::StatusOr<std::shared_ptr<const Layout>> Planner::Resolve(
   for (size_t at = 0; at < regions.size(); ++at) {
     if (Backing* backing = frame.views[at].backing) entries.push_back({backing, regions[at]});
   }
+  for (const View& view : frame.views) layout->bulk += static_cast<double>(view.geometry.Count());
+  for (const int64_t size : frame.sizes) layout->bulk += std::abs(static_cast<double>(size));
   layout->footprint = Footprint(std::move(entries));
   if (plain) {
     ASSIGN_OR_RETURN(layout->plan, PlanFor(std::move(signature), [&](const Signature& given) {

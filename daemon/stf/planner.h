@@ -21,6 +21,7 @@ struct Layout {
   Frame frame;
   std::shared_ptr<const Plan> plan;
   Footprint footprint;
+  double bulk = 0;  // Its elements and sizes, added up: a hint of how long it runs.
 };
 
 // Makes the Layouts of one program, and remembers the Plans of recent signatures. Thread-safe.
@@ -38,8 +39,8 @@ class Planner {
       std::vector<View> views, std::vector<std::optional<int64_t>> bound_sizes, Fleet fleet,
       LaunchCheck check_launch, CostLookup cost_of);
 
-  // Whether the program's latest launch was brief. The engine's thread keeps it.
-  mutable bool ran_briefly = false;
+  // The largest Layout::bulk that has run briefly since one ran long. The engine's thread keeps it.
+  mutable double brief_bulk = -1;
 
  private:
   struct Known {

@@ -30,15 +30,22 @@ Workspace::Workspace(PlanBuilder& builder, const Fleet& fleet, int64_t status_by
 }
 
 std::optional<Block> Workspace::Take(Place place, int64_t bytes, const NodeSet& ancestors) {
+  if (place != kHost)
+    return TakeBelow(place, static_cast<int64_t>(fleet_.quota_bytes[place]), bytes, ancestors);
+  const std::optional<Block> block = TakeBelow(kHost, kHostRoom, bytes, ancestors);
+  return block ? *block : TakeFreshOnHost(bytes);
+}
+
+std::optional<Block> Workspace::TakeBelow(Place place, int64_t capacity, int64_t bytes,
+                                          const NodeSet& ancestors) {
   Arena& arena = arenas_[place];
   if (std::exchange(tidied_at_[place], builder_.segments_closed()) != builder_.segments_closed()) {
     arena.Tidy([this](uint32_t key) { return builder_.Pending(key); });
   }
-  std::optional<Arena::Range> range = arena.Take(
-      bytes, place == kHost ? kHostRoom : static_cast<int64_t>(fleet_.quota_bytes[place]),
-      [&](uint32_t key) { return builder_.Follows(ancestors, key); });
-  if (range) return Adopt(place, *std::move(range));
-  return place == kHost ? std::optional(TakeFreshOnHost(bytes)) : std::nullopt;
+  std::optional<Arena::Range> range =
+      arena.Take(bytes, capacity, [&](uint32_t key) { return builder_.Follows(ancestors, key); });
+  if (!range) return std::nullopt;
+  return Adopt(place, *std::move(range));
 }
 
 Block Workspace::TakeFreshOnHost(int64_t bytes) {

@@ -45,6 +45,10 @@ class Workspace {
 
   // For a step with these ancestors. Empty if the device's quota has no room.
   std::optional<Block> Take(Place place, int64_t bytes, const NodeSet& ancestors);
+  // The same, within the first `capacity` bytes of the arena.
+  std::optional<Block> TakeBelow(Place place, int64_t capacity, int64_t bytes,
+                                 const NodeSet& ancestors);
+  int64_t SizeOf(Place place) const { return arenas_[place].size(); }
   // Host memory that no earlier step has used, and so none will use in a later round of a loop.
   Block TakeFreshOnHost(int64_t bytes);
   void Give(const Block& block);

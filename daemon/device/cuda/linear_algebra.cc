@@ -16,6 +16,7 @@
 #include "daemon/device/cuda/matmul.h"
 #include "daemon/device/cuda/triangular.h"
 #include "daemon/device/matrix_problem.h"
+#include "spdlog/spdlog.h"
 
 namespace stfd::cuda {
 namespace {
@@ -108,6 +109,10 @@ class CapturingAlgebra final : public LinearAlgebra {
     const MatrixProblem problem = MatrixProblem::Of(node);
     absl::Status refusal;
     for (const MatmulShare share : MatmulShares(problem)) {
+      if (!share.product && !refusal.ok()) {
+        spdlog::warn("a {} x {} x {} matmul runs on a slow kernel: {}", node.call.m, node.call.k,
+                     node.call.n, refusal.message());
+      }
       absl::StatusOr<MatmulMethod> method = FindMatmulMethod(math, problem, share);
       refusal = method.ok() ? CaptureMatmul(math, node, *method).status() : method.status();
       if (refusal.ok()) {

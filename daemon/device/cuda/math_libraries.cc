@@ -14,9 +14,14 @@ absl::Status OpenMathLibraries(Routine routine, std::span<const std::string> fol
 
 absl::Status ToStatus(cublasStatus_t result, std::string_view call) {
   if (result == CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
-  return Fail(
-      result == CUBLAS_STATUS_ALLOC_FAILED ? ErrorKind::kOutOfMemory : ErrorKind::kUnsupported,
-      call, ": ", cublas_lt->cublasLtGetStatusName(result));
+  // Only a refusal of the call itself may lead to a slower way of doing it.
+  const bool refused = result == CUBLAS_STATUS_NOT_SUPPORTED ||
+                       result == CUBLAS_STATUS_INVALID_VALUE ||
+                       result == CUBLAS_STATUS_ARCH_MISMATCH;
+  return Fail(refused                                ? ErrorKind::kUnsupported
+              : result == CUBLAS_STATUS_ALLOC_FAILED ? ErrorKind::kOutOfMemory
+                                                     : ErrorKind::kInternal,
+              call, ": ", cublas_lt->cublasLtGetStatusName(result));
 }
 
 absl::Status ToStatus(cusolverStatus_t result, std::string_view call) {
