@@ -10,6 +10,9 @@
 
 namespace stfd::algorithms {
 
+// So that the longest array's tiles fit in a grid.
+inline constexpr int kLeastTileItems = 1024;
+
 struct ScanTuning {
   int threads = 0;
   int items = 0;  // Of each thread.
@@ -20,11 +23,12 @@ struct ScanTuning {
 
   constexpr int TileItems() const { return threads * items; }
 
-  // Whether the kernel compiles with it, and the longest array still has few enough tiles.
+  // Whether the kernel compiles with it.
   constexpr bool Suits(int key_bytes, int value_bytes) const {
     constexpr int kExchangeBytes = 47 << 10;  // Of the 48 KiB that a kernel may declare.
     const int padded_items = TileItems() + TileItems() / kWarpThreads;
-    return threads % kWarpThreads == 0 && threads < 1024 && items <= 32 && TileItems() >= 1024 &&
+    return threads % kWarpThreads == 0 && threads < 1024 && items <= 32 &&
+           TileItems() >= kLeastTileItems &&
            (load == LoadAlgorithm::kVectorized
                 ? items % 4 == 0
                 : padded_items * std::max(key_bytes, value_bytes) <= kExchangeBytes);

@@ -9,12 +9,12 @@ using Word = long long;
 constexpr Word CeilDivide(Word a, Word b) { return (a + b - 1) / b; }
 constexpr Word AlignSection(Word bytes) { return CeilDivide(bytes, 256) * 256; }
 
-constexpr int kWarpThreads = 32;
-constexpr int kBlockThreads = 256;  // Of every pass that states no other number.
+inline constexpr int kWarpThreads = 32;
+inline constexpr int kBlockThreads = 256;  // Of every pass that states no other number.
 
 // As Violation::Kind.
-constexpr int kBadOffset = 3;
-constexpr int kBadColumn = 4;
+inline constexpr int kBadOffset = 3;
+inline constexpr int kBadColumn = 4;
 
 // Each struct below is the PassArguments::constants of the passes that name it.
 
@@ -26,7 +26,7 @@ struct ClearConstants {
 
 // In a reduction, a team of `width` threads works on one of the `chunks` of one output. Several
 // chunks leave partial results in the workspace, by output and then by chunk.
-constexpr int kPartialBytes = 16;
+inline constexpr int kPartialBytes = 16;
 
 struct PartialsConstants {
   Word outputs, chunks, width;
@@ -42,7 +42,7 @@ struct SegmentsConstants {
 };
 
 // Scans and selections have a block for each tile, and its state in the workspace.
-constexpr int kTileStateBytes = 16;
+inline constexpr int kTileStateBytes = 16;
 
 enum class LoadAlgorithm {
   kVectorized,     // Each thread loads and stores its own items, up to 16 bytes at a time.
@@ -53,18 +53,18 @@ struct ScanConstants {
   Word count, exclusive, with_initial, delay_ns;
 };
 
-constexpr int kSelectThreads = 384;
-constexpr int kSelectItems = 16;
+inline constexpr int kSelectThreads = 384;
+inline constexpr int kSelectItems = 16;
 
 struct SelectConstants {
   Word count, delay_ns;
 };
 
-constexpr int kDigitBits = 8;
-constexpr int kDigitValues = 1 << kDigitBits;
-constexpr int kDigitCountThreads = 128;
-constexpr int kDigitCountItems = 16;
-constexpr int kSweepThreads = 384;
+inline constexpr int kDigitBits = 8;
+inline constexpr int kDigitValues = 1 << kDigitBits;
+inline constexpr int kDigitCountThreads = 128;
+inline constexpr int kDigitCountItems = 16;
+inline constexpr int kSweepThreads = 384;
 
 // `value_bytes` is 0 without values.
 constexpr int SweepItems(int key_bytes, int value_bytes) {
@@ -78,9 +78,9 @@ constexpr int SweepItems(int key_bytes, int value_bytes) {
 //   the look-back's states, twice, for sweeps in turn: a row for a counter, and one for each tile;
 //   spare keys; and spare values.
 // The host has only the last two.
-constexpr Word kSortCarriesOffset = 8 * kDigitValues * sizeof(Word);
-constexpr Word kSortStatesOffset = kSortCarriesOffset + 2 * kDigitValues * sizeof(Word);
-constexpr Word kSortStateRowBytes = kDigitValues * sizeof(int);
+inline constexpr Word kSortCarriesOffset = 8 * kDigitValues * sizeof(Word);
+inline constexpr Word kSortStatesOffset = kSortCarriesOffset + 2 * kDigitValues * sizeof(Word);
+inline constexpr Word kSortStateRowBytes = kDigitValues * sizeof(int);
 
 struct SortConstants {
   Word count;

@@ -19,34 +19,25 @@
 
 namespace stfd::algorithms {
 
-template <class T>
-inline T* PointerTo(uint64_t address) {
-#ifdef __CUDACC_RTC__
-  // Or every access would first have to find out which memory it is to.
-  return static_cast<T*>(__cvta_global_to_generic(address));
-#else
-  return reinterpret_cast<T*>(address);
-#endif
-}
-
-// PassArguments, from the other side.
+// PassArguments, from the other side. Addresses are pointers here, so that the compiler knows them
+// to be in global memory. Telling it so with __cvta_global_to_generic can hang NVRTC 13.0.
 struct Arguments {
-  uint64_t workspace;
-  uint64_t violation;
-  uint64_t arguments[8];
+  char* workspace;
+  uint64_t* violation;
+  void* arguments[8];
   Word constants[8];
 
   template <class T>
   T* Workspace(Word offset = 0) const {
-    return PointerTo<T>(workspace + offset);
+    return reinterpret_cast<T*>(workspace + offset);
   }
   template <class T>
   T* Array(int argument) const {
-    return PointerTo<T>(arguments[argument]);
+    return static_cast<T*>(arguments[argument]);
   }
   template <class T>
   T Number(int argument) const {
-    return bits<T>(arguments[argument]);
+    return bits<T>(uint64_t(arguments[argument]));
   }
   template <class T>
   T Constants() const {
@@ -60,10 +51,9 @@ struct Arguments {
 #ifdef __CUDACC_RTC__
     asm volatile("st.v2.u64 [%0], {%1, %2};" ::"l"(violation), "l"(what), "l"(index));
 #else
-    uint64_t* words = PointerTo<uint64_t>(violation);
-    if (words[0] != 0) return;
-    words[0] = what;
-    words[1] = index;
+    if (violation[0] != 0) return;
+    violation[0] = what;
+    violation[1] = index;
 #endif
   }
 };

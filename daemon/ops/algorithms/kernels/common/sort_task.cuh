@@ -47,8 +47,14 @@ struct SortTask : SortConstants {
               p.Workspace<Value>(spare_offset + AlignSection(count * sizeof(Key)))} {}
 
   // The pairs move to and fro, so that the last digit leaves them in the output.
-  Pairs After(int digit) const { return (kDigits - digit) % 2 == 1 ? output : spare; }
-  Pairs Before(int digit) const { return digit == 0 ? input : After(digit - 1); }
+  Pairs After(int digit) const { return Either((kDigits - digit) % 2 == 1, output, spare); }
+  Pairs Before(int digit) const { return Either(digit == 0, input, After(digit - 1)); }
+
+ private:
+  // Pointer by pointer, or the compiler forgets that they are to global memory.
+  static Pairs Either(bool first, Pairs a, Pairs b) {
+    return {first ? +a.keys : +b.keys, first ? +a.values : +b.values};
+  }
 };
 
 }  // namespace stfd::algorithms

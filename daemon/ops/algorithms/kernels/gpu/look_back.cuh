@@ -49,7 +49,7 @@ class TileStates {
  public:
   enum Status : uint32_t { kUnknown, kOpen, kClosed };
 
-  explicit TileStates(const Arguments& p) : address_(p.workspace) {}
+  explicit TileStates(const Arguments& p) : address_(uint64_t(p.workspace)) {}
 
   void Write(int tile, Status status, T total) const {
     uint64_t word = 0;

@@ -28,6 +28,8 @@ __forceinline__ uint32_t FindHeads(Key (&keys)[kItems], Key previous, bool is_fi
   return heads;
 }
 
+// A tile that is not whole is rare, but the registers it needs limit how many tiles run at once. So
+// it loads its values late, and an empty asm makes the compiler forget which items were valid.
 template <bool kWhole>
 __forceinline__ void ScanTile(const Arguments& p, const ScanTask& task, Word first, int valid) {
   const int offset = threadIdx.x * kItems;
@@ -40,9 +42,10 @@ __forceinline__ void ScanTile(const Arguments& p, const ScanTask& task, Word fir
     LoadTile<kWhole>(task.keys + first, valid, keys);
     if (Lane() == 0 && !is_first && own > 0) previous = task.keys[first + offset - 1];
   }
-  LoadTile<kWhole>(task.values + first, valid, values);
+  if (kWhole) LoadTile<kWhole>(task.values + first, valid, values);
   uint32_t heads = is_first;
   if constexpr (kByKey) heads = FindHeads(keys, previous, is_first, own);
+  if (!kWhole) LoadTile<kWhole>(task.values + first, valid, values);
   ArrangeLoaded(values);
 
   Total totals[kItems];
@@ -57,6 +60,8 @@ __forceinline__ void ScanTile(const Arguments& p, const ScanTask& task, Word fir
       totals[k] = Operator::Apply(totals[k - 1], totals[k]);
     }
   }
+
+  if (!kWhole) asm volatile("" : "+r"(valid), "+r"(heads));
 
   const LaneScan<Operator, Total> lanes(totals[kItems - 1], heads != 0);
   const Total before = lanes.Before(TotalBeforeWarp<Operator, kThreads / kWarpThreads>(

@@ -1,6 +1,10 @@
 // A radix sort on a GPU, with CUB's Onesweep agents. contract.h describes the workspace.
 #pragma once
 
+// These headers define them anew.
+#undef INFINITY
+#undef NAN
+
 #include <cub/agent/agent_radix_sort_histogram.cuh>
 #include <cub/agent/agent_radix_sort_onesweep.cuh>
 #include <cub/block/block_scan.cuh>

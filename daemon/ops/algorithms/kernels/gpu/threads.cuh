@@ -3,7 +3,7 @@
 
 namespace stfd::algorithms {
 
-constexpr uint32_t kAllLanes = ~0u;
+inline constexpr uint32_t kAllLanes = ~0u;
 
 inline int Lane() { return threadIdx.x % kWarpThreads; }
 inline int Warp() { return threadIdx.x / kWarpThreads; }
