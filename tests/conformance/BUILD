@@ -1,4 +1,12 @@
-load("//bazel:cc.bzl", "stfd_binary", "stfd_test")
+load("//bazel:cc.bzl", "stfd_binary", "stfd_library", "stfd_test")
+
+stfd_library(
+    name = "fixtures",
+    testonly = True,
+    hdrs = ["conformance.h"],
+    visibility = ["//tests/conformance/library:__pkg__"],
+    deps = ["//tests/support"],
+)
 
 stfd_binary(
     name = "doomed_client",

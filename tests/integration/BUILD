@@ -19,9 +19,11 @@ stfd_test(
     name = "integration_test",
     srcs = [
         "clients_test.cc",
+        "compiler_test.cc",
         "daemon_test.cc",
         "fixture.cc",
         "fixture.h",
+        "library_test.cc",
         "model_test.cc",
         "mutation_test.cc",
         "protocol_test.cc",

@@ -3,6 +3,8 @@
 #include <limits>
 #include <map>
 #include <random>
+#include <string>
+#include <vector>
 
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/message.h"
@@ -97,6 +99,97 @@ constexpr const char* kLaunchOfTheWholeModel = R"(
       outputs { buffer: $0 size_bytes: 1 }
     } })";
 
+// Slot 0 holds 1, 0, 1, 1, and slot 1 the offsets 0, 1, 4.
+constexpr const char* kLaunchOfAlgorithms = R"(
+    command { launch {
+      submit { graph {
+        slots [{ data { type: DATA_TYPE_INT64 shape {} } }, { data { type: DATA_TYPE_INT64 shape {} } },
+               { data { type: DATA_TYPE_INT64 shape {} } }, { data { type: DATA_TYPE_INT64 shape {} } },
+               { data { type: DATA_TYPE_INT64 } }, { scalar { type: DATA_TYPE_INT64 } }, { size {} },
+               { data { type: DATA_TYPE_INT64 shape: [{}, {}] } },
+               { temporary { type: DATA_TYPE_INT64 shape { slot: 6 } } },
+               { data { type: DATA_TYPE_FLOAT64 shape {} } },
+               { data { type: DATA_TYPE_FLOAT64 shape {} } }, { scalar { type: DATA_TYPE_FLOAT64 } }]
+        operations { library { reduce { reduction: REDUCTION_SUM axis: 1 } } }
+        operations { library { segmented_reduce { reduction: REDUCTION_MAX } } }
+        operations { library { arg_reduce { reduction: REDUCTION_MIN } } }
+        operations { library { scan { reduction: REDUCTION_XOR with_initial: true } } }
+        operations { library { scan_by_key { scan { source: 'a' } equal_source: 'a < b' } } }
+        operations { library { sort { with_values: true } } places { host {} } }
+        operations { library { histogram {} } }
+        operations { library { histogram { with_edges: true } } }
+        operations { library { spmv { accumulate: true } } }
+        operations { library { select {} } }
+        tasks { operation: 0 arguments: [7, 3] }
+        tasks { operation: 1 arguments: [0, 1, 3] }
+        tasks { operation: 2 arguments: [7, 4] }
+        tasks { operation: 3 arguments: [0, 8, 4] }
+        tasks { operation: 4 arguments: [0, 8, 2] }
+        tasks { operation: 5 arguments: [8, 0, 8, 2] }
+        tasks { operation: 6 arguments: [7, 2, 5, 6] }
+        tasks { operation: 7 arguments: [2, 1, 3] }
+        tasks { operation: 8 arguments: [1, 0, 9, 10, 10, 11, 11] }
+        tasks { operation: 9 arguments: [8, 0, 2, 4] }
+      } }
+      bindings { index: 0 view { buffer: $0 type: DATA_TYPE_INT64 shape: 4 } }
+      bindings { index: 1 view { buffer: $0 offset_bytes: 32 type: DATA_TYPE_INT64 shape: 3 } }
+      bindings { index: 2 view { buffer: $0 offset_bytes: 128 type: DATA_TYPE_INT64
+                                 shape: 4 strides: -2 } }
+      bindings { index: 3 view { buffer: $0 offset_bytes: 192 type: DATA_TYPE_INT64 shape: 2 } }
+      bindings { index: 4 view { buffer: $0 offset_bytes: 256 type: DATA_TYPE_INT64 } }
+      bindings { index: 5 scalar { integer: -1 } }
+      bindings { index: 6 scalar { integer: 4 } }
+      bindings { index: 7 view { buffer: $0 type: DATA_TYPE_INT64 shape: [2, 3] strides: [1, 2] } }
+      bindings { index: 9 view { buffer: $0 offset_bytes: 320 type: DATA_TYPE_FLOAT64 shape: 4 } }
+      bindings { index: 10 view { buffer: $0 offset_bytes: 384 type: DATA_TYPE_FLOAT64 shape: 2 } }
+      bindings { index: 11 scalar { integer: 1 } }
+      inputs { buffer: $0 data: '\1\0\0\0\0\0\0\0' '\0\0\0\0\0\0\0\0' '\1\0\0\0\0\0\0\0'
+                                '\1\0\0\0\0\0\0\0' '\0\0\0\0\0\0\0\0' '\1\0\0\0\0\0\0\0'
+                                '\4\0\0\0\0\0\0\0' }
+      outputs { buffer: $0 offset_bytes: 256 size_bytes: 1 }
+    } })";
+
+// Slot 0 is the identity. Slot 1 becomes 64 times that, and then 8 times.
+constexpr const char* kLaunchOfLinearAlgebra = R"(
+    command { launch {
+      submit { graph {
+        slots [{ data { type: DATA_TYPE_FLOAT32 shape: [{}, {}] } },
+               { data { type: DATA_TYPE_FLOAT32 shape: [{}, {}] } },
+               { data { type: DATA_TYPE_FLOAT32 shape: [{}, {}, {}] } },
+               { data { type: DATA_TYPE_FLOAT32 shape: [{}, {}, {}] } },
+               { data { type: DATA_TYPE_FLOAT32 shape {} } },
+               { scalar { type: DATA_TYPE_FLOAT64 } }, { scalar { type: DATA_TYPE_FLOAT64 } },
+               { size {} },
+               { temporary { type: DATA_TYPE_FLOAT32 shape: [{ slot: 7 }, { constant: 2 }] } }]
+        operations { library { matmul { accumulate: true with_bias: true
+                                        activation: ACTIVATION_RELU } } }
+        operations { library { matmul {} } places { host {} } }
+        operations { library { syrk {} } }
+        operations { library { potrf {} } }
+        operations { library { trsm { right: true } } }
+        operations { repeat { count { constant: 2 } } }
+        tasks { operation: 0 arguments: [2, 0, 4, 3, 5, 6] }
+        tasks { operation: 1 arguments: [0, 0, 8, 5] }
+        tasks { operation: 5 body: 2 }
+        tasks { operation: 2 arguments: [8, 1, 5, 6] }
+        tasks { operation: 3 arguments: 1 }
+        tasks { operation: 4 arguments: [1, 8, 5] }
+      } }
+      bindings { index: 0 view { buffer: $0 type: DATA_TYPE_FLOAT32 shape: [2, 2] strides: [1, 2] } }
+      bindings { index: 1 view { buffer: $0 offset_bytes: 64 type: DATA_TYPE_FLOAT32
+                                 shape: [2, 2] strides: [3, 1] } }
+      bindings { index: 2 view { buffer: $0 type: DATA_TYPE_FLOAT32
+                                 shape: [2, 3, 2] strides: [0, 2, 1] } }
+      bindings { index: 3 view { buffer: $0 offset_bytes: 128 type: DATA_TYPE_FLOAT32
+                                 shape: [2, 3, 2] strides: [8, 1, 4] } }
+      bindings { index: 4 view { buffer: $0 type: DATA_TYPE_FLOAT32 shape: 2 strides: 3 } }
+      bindings { index: 5 scalar { integer: 4 } }
+      bindings { index: 6 scalar { integer: 0 } }
+      bindings { index: 7 scalar { integer: 2 } }
+      inputs { buffer: $0 data: '\0\0\x80\x3f' '\0\0\0\0' '\0\0\0\0' '\0\0\x80\x3f' }
+      outputs { buffer: $0 offset_bytes: 67 size_bytes: 1 }
+    } })";
+
 struct Place {
   Message* message;
   const Field* field;
@@ -169,15 +262,17 @@ void ShortenLoops(v1::SessionRequest& request) {
 class MutationTest : public SessionTest {
  protected:
   // `output` is what `launch` itself gives, afterwards too.
-  void RunMutantsOf(const std::string& launch, const std::string& output) {
+  void RunMutantsOf(const std::string& launch, const std::string& output, bool keep_graph = false) {
     const v1::SessionRequest good = ParseRequest(launch);
     ASSERT_EQ(Run(good).error().message(), "");
     std::mt19937 random(1);
     std::map<v1::ErrorCode, int> outcomes;
     for (int round = 0; round < 2000; ++round) {
       v1::SessionRequest request = good;
-      for (int i = 0; i <= round % 2; ++i)
-        Mutate(*request.mutable_command()->mutable_launch(), random);
+      auto& mutant = *request.mutable_command()->mutable_launch();
+      if (keep_graph) mutant.clear_submit();
+      for (int i = 0; i <= round % 2; ++i) Mutate(mutant, random);
+      if (keep_graph) *mutant.mutable_submit() = good.command().launch().submit();
       if (request.command().launch().has_submit()) ShortenLoops(request);
       SCOPED_TRACE(round);
       v1::SessionResponse response;
@@ -209,6 +304,46 @@ TEST_F(MutationTest, NoMalformedLoopCallPlaceOrReductionKillsTheEngine) {
   RunMutantsOf(Substitute(kLaunchOfTheWholeModel, NewBuffer(session_, 256), on_host.buffer().id(),
                           session_.welcome().devices(0).uuid()),
                "\x20");
+}
+
+TEST_F(MutationTest, NoMalformedLinearAlgebraKillsTheEngine) {
+  RunMutantsOf(Substitute(kLaunchOfLinearAlgebra, NewBuffer(session_, 256)), "\x41");
+}
+
+TEST_F(MutationTest, NoViewOffsetOrNumberOfAnAlgorithmKillsTheEngine) {
+  RunMutantsOf(Substitute(kLaunchOfAlgorithms, NewBuffer(session_, 512)), "\x03",
+               /*keep_graph=*/true);
+}
+
+// Each valid mutant would take a compilation, so here the compiler fails at once.
+TEST(GraphMutationTest, NoMalformedAlgorithmKillsTheDaemon) {
+  const HostDaemon daemon(std::vector<std::string>{"--host-compiler", "false"});
+  RawSession session(daemon.endpoint());
+  const v1::SessionRequest launch = ParseRequest(Substitute(kLaunchOfAlgorithms, 0));
+  const v1::GraphDef& whole = launch.command().launch().submit().graph();
+  std::mt19937 random(1);
+  std::map<v1::ErrorCode, int> outcomes;
+  for (int round = 0; round < 600; ++round) {
+    v1::SessionRequest request;
+    v1::GraphDef& graph = *request.mutable_prepare()->mutable_graph();
+    // One task, with nothing but its own slots.
+    const v1::Task& original = whole.tasks(round % whole.tasks_size());
+    *graph.add_operations() = whole.operations(static_cast<int>(original.operation()));
+    v1::Task& task = *graph.add_tasks();
+    for (const uint32_t argument : original.arguments()) {
+      task.add_arguments(graph.slots_size());
+      const v1::Slot& slot = whole.slots(static_cast<int>(argument));
+      *graph.add_slots() = slot.has_temporary() ? whole.slots(0) : slot;
+    }
+    for (int i = 0; i <= round / whole.tasks_size() % 3; ++i) Mutate(graph, random);
+    v1::SessionResponse response;
+    ASSERT_NO_THROW(response = session.Call(request)) << request.DebugString();
+    ASSERT_NE(response.error().code(), v1::ERROR_CODE_INTERNAL) << response.error().message();
+    ++outcomes[response.error().code()];
+  }
+  EXPECT_GT(outcomes[v1::ERROR_CODE_COMPILE_FAILED], 30);
+  EXPECT_GT(outcomes[v1::ERROR_CODE_INVALID_ARGUMENT], 100);
+  EXPECT_EQ(daemon.engine().restarts(), 0U);
 }
 
 }  // namespace

@@ -13,9 +13,9 @@ constexpr char kSource[] = R"(
   volatile int32_t* mine = &seat(0);
   mine[0] = 1;
 #ifdef __CUDACC_RTC__
-  for (const int64_t start = clock64(); clock64() - start < 4000000000 && !mine[distance];) {}
+  for (const int64_t start = clock64(); clock64() - start < 4000000000 * stretch && !mine[distance];) {}
 #else
-  for (int64_t round = 0; round < 10000000000 && !mine[distance]; ++round) {}
+  for (int64_t round = 0; round < 10000000000 * stretch && !mine[distance]; ++round) {}
 #endif
   mine[1] = mine[distance];
 )";
@@ -31,6 +31,7 @@ TaskRef Rendezvous::Add(Client& client, Graph& graph, int seat, int awaited,
   return graph.parallel_for({1}, kSource,
                             {{"seat", rw(words.slice(first, first + 2))},
                              {"distance", (awaited - seat) * kSeatWords},
+                             {"stretch", stretch_},
                              {"held", held.value_or(rw(words.slice(0, 0)))}});
 }
 

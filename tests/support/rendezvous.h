@@ -20,6 +20,9 @@ class Rendezvous {
   static constexpr int kSeats = 16;
   static constexpr int kTest = kSeats - 1;  // The test's own seat.
 
+  // A task's patience is `stretch` times the usual.
+  explicit Rendezvous(int64_t stretch = 1) : stretch_(stretch) {}
+
   // `held` is an int32 vector that the task claims to use, to make other work depend on it.
   TaskRef Add(Client& client, Graph& graph, int seat, int awaited,
               const std::optional<Use>& held = std::nullopt);
@@ -38,6 +41,7 @@ class Rendezvous {
 
   int32_t& Word(int seat, int index) const { return memory_.words()[seat * kSeatWords + index]; }
 
+  int64_t stretch_;
   SharedMemory memory_{size_t{kSeats} * kSeatWords};
   std::map<uint64_t, Array<int32_t>> lent_;  // By client.
 };
