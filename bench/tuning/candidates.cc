@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
-#include <future>
 #include <stdexcept>
 #include <utility>
 
@@ -54,24 +52,21 @@ Contest ContestFor(int key_bytes, int value_bytes) {
   return contest;
 }
 
-void CompileAll(std::span<Contest> contests, uint32_t compute_capability, unsigned threads) {
-  std::vector<std::pair<const Contest*, Candidate*>> jobs;
-  for (Contest& contest : contests) {
-    for (Candidate& candidate : contest.candidates) jobs.emplace_back(&contest, &candidate);
-  }
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t job = next++; job < jobs.size(); job = next++) {
-      const auto [contest, candidate] = jobs[job];
-      algorithms::Compiled compiled = algorithms::CompileOffline(
-          algorithms::SourceOf(contest->Scan(), candidate->tuning), compute_capability);
-      if (compiled.cubin.empty()) throw std::runtime_error("cannot compile: " + compiled.log);
-      candidate->cubin = std::move(compiled.cubin);
+void CompileAll(std::span<Contest> contests, uint32_t compute_capability, unsigned processes) {
+  std::vector<std::string> sources;
+  for (const Contest& contest : contests) {
+    for (const Candidate& candidate : contest.candidates) {
+      sources.push_back(algorithms::SourceOf(contest.Scan(), candidate.tuning));
     }
-  };
-  std::vector<std::future<void>> workers(threads);
-  for (auto& worker : workers) worker = std::async(std::launch::async, work);
-  for (auto& worker : workers) worker.get();
+  }
+  std::vector results = algorithms::CompileInParallel(sources, compute_capability, processes);
+  auto result = results.begin();
+  for (Contest& contest : contests) {
+    for (Candidate& candidate : contest.candidates) {
+      if (result->cubin.empty()) throw std::runtime_error("cannot compile: " + result->log);
+      candidate.cubin = std::move(result++->cubin);
+    }
+  }
 }
 
 }  // namespace stfd::tuning

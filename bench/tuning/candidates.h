@@ -29,6 +29,6 @@ struct Contest {
 Contest ContestFor(int key_bytes, int value_bytes);
 
 // Fills in every cubin. Throws if one does not compile.
-void CompileAll(std::span<Contest> contests, uint32_t compute_capability, unsigned threads);
+void CompileAll(std::span<Contest> contests, uint32_t compute_capability, unsigned processes);
 
 }  // namespace stfd::tuning

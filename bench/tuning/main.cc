@@ -89,7 +89,8 @@ void Tune(const Options& options) {
       contests.push_back(ContestFor(key_bytes, value_bytes));
     }
   }
-  std::cerr << std::format("compiling for sm_{} on {} threads\n", compute_capability, options.jobs);
+  std::cerr << std::format("compiling for sm_{} in {} processes\n", compute_capability,
+                           options.jobs);
   CompileAll(contests, compute_capability, options.jobs);
 
   std::vector<algorithms::ScanByKeyRow> rows;
@@ -120,7 +121,7 @@ int main(int argc, char** argv) {
   app.add_option("--value-bytes", options.value_bytes, "The sizes of values")->check(sizes);
   app.add_option("--items", options.items, "The length of a timed scan")
       ->check(CLI::Range(stfd::tuning::kSampleItems, int64_t{1} << 32));
-  app.add_option("--jobs", options.jobs, "Threads that compile")->check(CLI::Range(1U, 1024U));
+  app.add_option("--jobs", options.jobs, "Processes that compile")->check(CLI::Range(1U, 1024U));
   app.add_option("--output", options.output, "Write the table to this file");
   app.add_flag("--verbose", options.verbose, "Show the speed of every candidate");
   try {

@@ -1,7 +1,6 @@
-#include <algorithm>
 #include <cstdint>
 #include <cstring>
-#include <future>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -146,19 +145,6 @@ TEST(ClientFunctionTest, TellsStatementsFromExpressions) {
 // The rest is NVRTC's work, in which a sanitizer has nothing to find.
 #ifndef STFD_SANITIZER
 
-std::vector<Compiled> CompileAtOnce(const std::vector<Variant>& variants) {
-  std::vector<Compiled> results(variants.size());
-  const auto compile_every_other = [&](size_t first) {
-    for (size_t i = first; i < variants.size(); i += 2) {
-      results[i] = CompileOffline(SourceOf(variants[i], kHopper), i % 3 == 0 ? 75 : kHopper);
-    }
-  };
-  auto other = std::async(std::launch::async, compile_every_other, 1);
-  compile_every_other(0);
-  other.get();
-  return results;
-}
-
 TEST(NvrtcTest, EveryRoutineCompilesWithoutWarnings) {
   const std::vector<Variant> variants = {
       Folding(Routine::kReduce, Reduction::kAnd, kFloat64, kBool),
@@ -185,7 +171,11 @@ TEST(NvrtcTest, EveryRoutineCompilesWithoutWarnings) {
        .offsets = kInt32,
        .columns = kInt64,
        .with_beta = true}};
-  for (size_t i = 0; const Compiled& compiled : CompileAtOnce(variants)) {
+  constexpr uint32_t kOldestGpu = 75;
+  std::vector<std::string> sources;
+  sources.reserve(variants.size());
+  for (const Variant& variant : variants) sources.push_back(SourceOf(variant, kOldestGpu));
+  for (size_t i = 0; const Compiled& compiled : CompileInParallel(sources, kOldestGpu, 2)) {
     SCOPED_TRACE(NameOf(variants[i++].routine.kind));
     EXPECT_EQ(compiled.log, "");
     EXPECT_TRUE(compiled.cubin.find(kPassEntries[1]) != std::string::npos);

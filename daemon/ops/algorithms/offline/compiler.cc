@@ -2,8 +2,13 @@
 
 #include <dlfcn.h>
 #include <nvrtc.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <filesystem>
 
 #define STFD_NVRTC(name) reinterpret_cast<decltype(&(name))>(dlsym(library, #name))
@@ -29,6 +34,27 @@ std::string CcclHeaders() {
   }
   return STFD_ENVIRONMENT "/include/cccl";
 }
+
+// Carries one string from a child process to its parent. It is empty if anything went wrong.
+class Mailbox {
+ public:
+  Mailbox() = default;
+  Mailbox(const Mailbox&) = delete;
+  ~Mailbox() { close(file_); }
+
+  void Put(const std::string& text) const {
+    if (write(file_, text.data(), text.size()) != std::ssize(text) && ftruncate(file_, 0) != 0) {
+      std::abort();
+    }
+  }
+  std::string Get() const {
+    std::string text(std::max<off_t>(lseek(file_, 0, SEEK_END), 0), '\0');
+    return pread(file_, text.data(), text.size(), 0) == std::ssize(text) ? text : "";
+  }
+
+ private:
+  int file_ = memfd_create("compiled", MFD_CLOEXEC);
+};
 
 }  // namespace
 
@@ -57,6 +83,30 @@ Compiled CompileOffline(const std::string& source, uint32_t compute_capability) 
   }
   STFD_NVRTC(nvrtcDestroyProgram)(&program);
   return compiled;
+}
+
+std::vector<Compiled> CompileInParallel(std::span<const std::string> sources,
+                                        uint32_t compute_capability, unsigned processes) {
+  const std::vector<Mailbox> cubins(sources.size()), logs(sources.size());
+  std::vector<pid_t> children;
+  for (size_t first = 0; first < std::min<size_t>(processes, sources.size()); ++first) {
+    if (children.emplace_back(fork()) != 0) continue;
+    for (size_t i = first; i < sources.size(); i += processes) {
+      const Compiled compiled = CompileOffline(sources[i], compute_capability);
+      cubins[i].Put(compiled.cubin);
+      logs[i].Put(compiled.log);
+    }
+    _exit(EXIT_SUCCESS);
+  }
+  for (const pid_t child : children) {
+    if (child > 0) waitpid(child, nullptr, 0);
+  }
+  std::vector<Compiled> results(sources.size());
+  for (size_t i = 0; i < sources.size(); ++i) {
+    results[i] = {cubins[i].Get(), logs[i].Get()};
+    if (results[i].cubin.empty() && results[i].log.empty()) results[i].log = "its process failed";
+  }
+  return results;
 }
 
 }  // namespace stfd::algorithms

@@ -3,7 +3,9 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
+#include <vector>
 
 namespace stfd::algorithms {
 
@@ -12,7 +14,10 @@ struct Compiled {
   std::string log;
 };
 
-// Many threads may call it at once.
 Compiled CompileOffline(const std::string& source, uint32_t compute_capability);
+
+// In child processes, because the threads of one process take turns in NVRTC.
+std::vector<Compiled> CompileInParallel(std::span<const std::string> sources,
+                                        uint32_t compute_capability, unsigned processes);
 
 }  // namespace stfd::algorithms
