@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <csignal>
 #include <cstdint>
 #include <cstdlib>
@@ -112,6 +113,7 @@ void RunHere(const Section& section, const Settings& settings, const std::string
 void RunInChild(const Section& section, const Settings& settings, const std::string& backend,
                 Results& results) {
   std::cerr << "Measuring " << section.rows << '\n';
+  const auto start = std::chrono::steady_clock::now();
   std::vector<std::string> command = {support::BuiltFile("bench/bench"), "--section", section.name,
                                       "--backend", backend};
   if (settings.small) command.emplace_back("--small");
@@ -125,6 +127,8 @@ void RunInChild(const Section& section, const Settings& settings, const std::str
   } else if (status != 0) {
     results.failures.push_back(std::format("{}: ended with status {}", section.name, status));
   }
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+  std::cerr << std::format("  took {:.0f} s\n", took.count());
 }
 
 Results RunAll(const std::vector<std::string>& only, const Settings& settings) {

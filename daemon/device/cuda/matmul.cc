@@ -169,6 +169,10 @@ absl::StatusOr<MatmulMethod> FindMatmulMethod(const MathStream& math, const Matr
 absl::Status IssueMatmul(const MathStream& math, const MatrixProblem& problem,
                          const MatmulMethod& method, uint64_t workspace) {
   const MatmulShare share = method.share;
+  // With a factor of 0 cuBLASLt can return at once, and skip its epilogue.
+  const bool wide = problem.c.type == DataType::kFloat64;
+  if (wide ? problem.alpha == 0 : static_cast<float>(problem.alpha) == 0)
+    return math.Launch(Elementwise(math, problem, problem.beta, true, true));
   if (!share.product) return math.Launch(math.builtins().Product(problem));
 
   // Added first, a bias does not make a 16-bit product round twice.
@@ -179,7 +183,7 @@ absl::Status IssueMatmul(const MathStream& math, const MatrixProblem& problem,
   }
   const std::array narrow{static_cast<float>(factors[0]), static_cast<float>(factors[1])};
   const auto factor = [&](size_t i) -> const void* {
-    if (problem.c.type == DataType::kFloat64) return &factors[i];
+    if (wide) return &factors[i];
     return &narrow[i];
   };
   const int32_t entries = EntriesPerRun(problem.batch);
