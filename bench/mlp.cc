@@ -78,11 +78,9 @@ Mlp::Bytes Mlp::Weights(size_t layer) const { return Encode(WeightValues(layer),
 Mlp::Bytes Mlp::Bias(size_t layer) const { return Encode(BiasValues(layer), type_); }
 
 std::vector<double> Mlp::Sample(size_t count) {
-  std::vector<double> times = TimeEach(count, [this] {
+  return TimeEach(count, [this] {
     for (int64_t batch = 1; batch <= largest_batch_; ++batch) Run(batch);
   });
-  for (double& time : times) time /= largest_batch_;
-  return times;
 }
 
 void Mlp::Check() {

@@ -11,7 +11,7 @@
 
 namespace stfd::bench {
 
-// A sample is the mean time of a launch in one pass over all batch sizes, from 1 up.
+// A sample is the time of one pass over all batch sizes, from 1 up.
 class Mlp : public Contender {
  public:
   // Of the input, and of each layer's output. Every layer has a bias, and all but the last a ReLU.

@@ -85,16 +85,16 @@ void MeasureMlp(const support::PrivateDaemon& daemon, const Settings& settings, 
                         std::format("mlp/{}/{}", bits, largest_batch));
   StfdMlp stfd(client, bits == 16 ? DataType::kFloat16 : DataType::kFloat32, largest_batch);
   const auto times = Race(title, {{"stfd", &stfd}, {"captured", &captured}},
-                          std::chrono::milliseconds(300), /*min_samples=*/2);
+                          std::chrono::milliseconds(600), /*min_samples=*/2);
 
   const auto target = [&](double value) {
     return bits == 16 ? std::optional(value) : std::nullopt;
   };
   Emit({.name = title,
         .unit = "us",
-        .figure = times.at("stfd"),
+        .figure = times.at("stfd") / static_cast<double>(largest_batch),
         .peer = "captured graph per size",
-        .peer_figure = times.at("captured"),
+        .peer_figure = times.at("captured") / static_cast<double>(largest_batch),
         .score = Score::kRatio,
         .at_most = target(1.15)});
   double all = 0;

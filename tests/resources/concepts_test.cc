@@ -13,14 +13,22 @@ namespace mr = ::cuda::mr;
 using Host = host_accessible;
 using Gpu = device_accessible;
 
+// Under Clang, the references of CCCL 3.2 claim to convert from any resource.
+#ifdef __clang__
+template <typename Resource, typename Reference, bool Expected>
+constexpr bool kConverts = !Expected || std::convertible_to<Resource&, Reference>;
+#else
+template <typename Resource, typename Reference, bool Expected>
+constexpr bool kConverts = std::convertible_to<Resource&, Reference> == Expected;
+#endif
+
 template <typename Resource, bool OnHost, bool OnDevice>
 constexpr bool kStatesExactly =
     mr::synchronous_resource<Resource> && mr::resource<Resource> && std::copyable<Resource> &&
     mr::resource_with<Resource, Host> == OnHost && mr::resource_with<Resource, Gpu> == OnDevice &&
-    std::convertible_to<Resource&, mr::resource_ref<Host>> == OnHost &&
-    std::convertible_to<Resource&, mr::resource_ref<Gpu>> == OnDevice &&
-    std::convertible_to<Resource&, mr::synchronous_resource_ref<Host, Gpu>> ==
-        (OnHost && OnDevice) &&
+    kConverts<Resource, mr::resource_ref<Host>, OnHost> &&
+    kConverts<Resource, mr::resource_ref<Gpu>, OnDevice> &&
+    kConverts<Resource, mr::synchronous_resource_ref<Host, Gpu>, (OnHost && OnDevice)> &&
     Resource::default_queries::has_property(Host()) == OnHost &&
     Resource::default_queries::has_property(Gpu()) == OnDevice &&
     std::constructible_from<buffer<int, Host>, Resource, size_t> == OnHost &&

@@ -163,8 +163,7 @@ Case ReduceCase(Tensor values, DataType result, Reduction reduction, Axis axis) 
   Task task{
       .name = "reduce with " + NameOf(reduction) + NameOf(axis), .modes = "rw", .tolerance = 0};
   task.add = [=](Graph& graph, const Operands& arrays, const Arguments&) {
-    return axis ? graph.reduce(arrays[0], arrays[1], reduction, *axis)
-                : graph.reduce(arrays[0], arrays[1], reduction);
+    return graph.reduce(arrays[0], arrays[1], reduction, axis);
   };
   task.reference = [=](Tensors& arrays, const Reals&) {
     for (int64_t i = 0; i < std::ssize(arrays[1].values); ++i)
