@@ -15,9 +15,11 @@ constexpr uint64_t kRoomForOneSmallGraph = 250 << 10;
 
 template <typename Condition>
 bool Eventually(Condition condition) {
-  for (int i = 0; i < 20'000 && !condition(); ++i)
+  for (int i = 0; i < 20'000; ++i) {
+    if (condition()) return true;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  return condition();
+  }
+  return false;
 }
 
 uint64_t Stepped(uint64_t x, int64_t a, int tasks) {

@@ -13,13 +13,12 @@ namespace mr = ::cuda::mr;
 using Host = host_accessible;
 using Gpu = device_accessible;
 
-// Under Clang, the references of CCCL 3.2 claim to convert from any resource.
-#ifdef __clang__
-template <typename Resource, typename Reference, bool Expected>
-constexpr bool kConverts = !Expected || std::convertible_to<Resource&, Reference>;
-#else
 template <typename Resource, typename Reference, bool Expected>
 constexpr bool kConverts = std::convertible_to<Resource&, Reference> == Expected;
+// For any resource, Clang 22 gives its first answer about a reference of CCCL's for all the others.
+#ifdef __clang__
+template <typename Resource, typename Reference>
+constexpr bool kConverts<Resource, Reference, false> = true;
 #endif
 
 template <typename Resource, bool OnHost, bool OnDevice>
