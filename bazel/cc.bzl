@@ -54,7 +54,7 @@ def embedded_file(name, src, function, **kwargs):
         outs = [name + ".cc"],
         cmd = "(%s) >$@" % "; ".join([
             "echo '#include <string_view>'",
-            "echo 'static const char kBytes[] ='",
+            "echo 'static const char kBytes[] = \"\"'",
             r"""od -An -v -tx1 $< | sed 's/ /\\x/g; s/.*/"&"/'""",
             "echo '; namespace %s {'" % namespace,
             "echo 'std::string_view %s() { return {kBytes, sizeof(kBytes) - 1}; } }'" % unqualified,
