@@ -8,6 +8,18 @@
 #include <string_view>
 
 namespace stfd::detail {
+namespace {
+
+// The builtin asks only to read, unless the whole file is compiled for a later CPU.
+void PrefetchForWriting(const std::byte* line) {
+#ifdef __x86_64__
+  asm("prefetchw %0" : : "m"(*line));
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
+}  // namespace
 
 RingClient::RingClient(int memory, posix::UniqueFd doorbell)
     : mapping_(posix::Mapping::Shared(memory, sizeof(ring::Memory))),
@@ -115,6 +127,11 @@ void RingClient::Publish(const Launch& launch, uint64_t sequence, uint16_t compl
   tail_ += record_.size();
   memory().control.tail.store(tail_);
   if (memory().control.engine_sleeping.load() != 0) eventfd_write(doorbell_.get(), 1);
+
+  // While this launch runs, take the next record's lines back from the engine's core.
+  constexpr size_t kLineBytes = 64;
+  for (size_t line = 1; line <= 6; ++line)
+    PrefetchForWriting(area + (tail_ + line * kLineBytes) % ring::kRecordAreaBytes);
 }
 
 void RingClient::ReadOutcome(Pending& pending) const {

@@ -27,8 +27,9 @@ class RingClient {
   void Publish(const Launch& launch, uint64_t sequence, uint16_t completion);
 
   bool HasCompleted(const Pending& pending) const {
-    return memory().completions[*pending.completion].sequence.load(std::memory_order_acquire) ==
-           pending.sequence;
+    const ring::Completion& completion = memory().completions[*pending.completion];
+    __builtin_prefetch(&completion.arena_bytes);  // In the next line, which is written first.
+    return completion.sequence.load(std::memory_order_acquire) == pending.sequence;
   }
   // Copies the outcome of one that has completed.
   void ReadOutcome(Pending& pending) const;

@@ -110,6 +110,13 @@ absl::StatusOr<const ring::LaunchRecord*> RingServer::PeekSlow() {
   if (unread < sizeof(header_) || unread > ring::kRecordAreaBytes) {
     return Invalid("the ring's tail is ", unread, " bytes past its head");
   }
+  // The client's core has these lines. Asked for together, they take the time of one.
+  constexpr uint64_t kLineBytes = 64;
+  for (uint64_t at = kLineBytes; at < std::min(unread + kLineBytes, 8 * kLineBytes);
+       at += kLineBytes) {
+    __builtin_prefetch(
+        &memory_.records[(head_ + std::min(at, unread - 1)) % ring::kRecordAreaBytes]);
+  }
   CopyOut(&header_, sizeof(header_));
   if (header_.bytes < sizeof(header_) ||
       header_.bytes > std::min<uint64_t>(unread, ring::kMaxRecordBytes) ||

@@ -27,12 +27,15 @@ const Arenas& ArenasOf(const Command& command, GraphInstance* instance) {
 
 }  // namespace
 
-void PrepareExecution(Command& command, const GraphCache::Decision& decision, ArenaLease&& arenas) {
+void GiveArenas(Command& command, const GraphCache::Decision& decision, ArenaLease&& arenas) {
   if (decision.action == Action::kBuild) {
     decision.instance->graph = std::make_unique<GraphInstance>(std::move(arenas));
   } else if (!arenas.buffers.empty()) {
     command.own_arenas = std::make_unique<ArenaLease>(std::move(arenas));
   }
+}
+
+void PrepareStatus(Command& command, const GraphCache::Decision& decision) {
   const Plan& plan = command.graph->plan();
   if (plan.StatusBytes() == 0) return;
   command.launch_status.emplace(plan, ArenasOf(command, InstanceOf(decision)));

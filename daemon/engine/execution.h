@@ -8,7 +8,9 @@
 namespace stfd {
 
 // On the engine's thread. Gives a new executable, or a launch without one, the arenas.
-void PrepareExecution(Command& command, const GraphCache::Decision& decision, ArenaLease&& arenas);
+void GiveArenas(Command& command, const GraphCache::Decision& decision, ArenaLease&& arenas);
+// On the engine's thread, once there are arenas. Clears the words through which its nodes report.
+void PrepareStatus(Command& command, const GraphCache::Decision& decision);
 
 // Whether Execute is quick, and sure not to block, so that the engine's thread may call it.
 bool IsQuick(const GraphCache::Decision& decision, const Command& command);

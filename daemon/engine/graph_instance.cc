@@ -70,6 +70,7 @@ void GraphInstance::FindStaleNodes(const BoundGraph& graph) {
 }
 
 bool GraphInstance::HoldsCallsOf(const BoundGraph& graph) {
+  if (IsBoundTo(graph)) return true;
   FindStaleNodes(graph);
   const NodeSource source = graph.Source(arenas_.arenas);
   return std::ranges::all_of(stale_, [&](uint32_t index) {
@@ -79,6 +80,7 @@ bool GraphInstance::HoldsCallsOf(const BoundGraph& graph) {
 }
 
 std::optional<uint32_t> GraphInstance::Rebind(const BoundGraph& graph) {
+  if (IsBoundTo(graph)) return 0;
   FindStaleNodes(graph);
   const NodeSource source = graph.Source(arenas_.arenas);
   const std::vector<Plan::Segment>& segments = source.plan.segments;

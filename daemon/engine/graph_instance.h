@@ -53,6 +53,9 @@ class GraphInstance final : public CachedGraph {
   Duration build_time() const { return build_time_; }
 
  private:
+  bool IsBoundTo(const BoundGraph& graph) const {
+    return graph.layout == bound_.layout && graph.scalars == bound_.scalars;
+  }
   void FindStaleNodes(const BoundGraph& graph);
 
   BoundGraph bound_;  // Keeps the kernels loaded for as long as the segments point to them.

@@ -170,17 +170,25 @@ void Launcher::Start(Command& command, Lane& lane, const Decision& decision) {
   Issue(command, decision);
 }
 
+// Apart from Issue, whose frame is allocated for every warm launch.
+Async<absl::Status> Launcher::House(Command& command, const Decision& decision) {
+  ArenaLease lease;
+  if (const Plan& plan = command.graph->plan(); plan.total_arena_bytes > 0) {
+    CO_ASSIGN_OR_RETURN(
+        lease, co_await arenas_.Lease(plan, /*for_one_launch=*/decision.action == Action::kBypass));
+  }
+  GiveArenas(command, decision, std::move(lease));
+  co_return absl::OkStatus();
+}
+
 Detached Launcher::Issue(Command& command, Decision decision) {
   Lane& lane = *command.lane;
-  const Plan& plan = command.graph->plan();
   while (true) {
-    absl::StatusOr<ArenaLease> lease = ArenaLease();
-    if (decision.action != Action::kReuse && plan.total_arena_bytes > 0) {
-      lease = co_await arenas_.Lease(plan, /*for_one_launch=*/decision.action == Action::kBypass);
-    }
+    absl::Status housed;
+    if (decision.action != Action::kReuse) housed = co_await House(command, decision);
     bool usable = false;
-    if (lease.ok()) {
-      PrepareExecution(command, decision, *std::move(lease));
+    if (housed.ok()) {
+      PrepareStatus(command, decision);
       if (IsQuick(decision, command)) {
         usable = Execute(machine_, command, decision, *lane.queue);
       } else {
@@ -188,7 +196,7 @@ Detached Launcher::Issue(Command& command, Decision decision) {
             [&] { usable = Execute(machine_, command, decision, *lane.queue); });
       }
     } else if (decision.action == Action::kBypass) {
-      command.status = Labelled(*command.graph->labels, lease.status());
+      command.status = Labelled(*command.graph->labels, housed);
       break;
     }
     if (usable) break;

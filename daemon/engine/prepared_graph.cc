@@ -14,6 +14,19 @@ uint64_t NextGraphSerial() {
   return ++serial;
 }
 
+// An older Layout has left the CPU's caches, and a launch would miss them line by line.
+void Prefetch(const Layout& layout) {
+  constexpr size_t kLineBytes = 64;
+  const Plan& plan = *layout.plan;
+  for (size_t at = 0; at < sizeof(Plan); at += kLineBytes)
+    __builtin_prefetch(reinterpret_cast<const char*>(&plan) + at);
+  __builtin_prefetch(layout.footprint.parts().data());
+  __builtin_prefetch(plan.key.get());
+  __builtin_prefetch(plan.stages.data());
+  __builtin_prefetch(plan.segments.data());
+  __builtin_prefetch(plan.calls.data());
+}
+
 // Roughly, and as if it shared its Plan with no other.
 size_t BytesOf(const Layout& layout) {
   const Plan& plan = *layout.plan;
@@ -155,9 +168,9 @@ std::shared_ptr<const Layout> PreparedGraph::Recall(const std::vector<Binding>& 
   const auto recent = std::ranges::find(recent_, bindings, &Recent::bindings);
   if (recent == recent_.end()) {
     Recent* found = recent_.empty() ? nullptr : older.Find(HashOf(bindings));
-    const bool usable = found != nullptr && found->graph == serial_ &&
-                        found->bindings == bindings && StillHolds(*found, buffers);
-    return usable ? found->layout : nullptr;
+    if (found == nullptr || found->graph != serial_) return nullptr;
+    Prefetch(*found->layout);
+    return found->bindings == bindings && StillHolds(*found, buffers) ? found->layout : nullptr;
   }
   if (!StillHolds(*recent, buffers)) {
     recent_.erase(recent);
