@@ -5,7 +5,6 @@
 #include "daemon/base/errors.h"
 #include "daemon/base/version.h"
 #include "daemon/compile/generated_sources.h"
-#include "daemon/compile/includes.h"
 #include "daemon/ops/algorithms/precompiled.h"
 #include "daemon/ops/prelude.h"
 
@@ -43,8 +42,8 @@ CodeStore::Pending CodeStore::Start(const Digest& digest, bool for_host, Keep ke
                       if (code.ok() && keep == Keep::kOnDisk) Save(key, *code);
                       if (code.ok() && keep == Keep::kInMemory) {
                         warn_(
-                            "a task's source may include files from outside the daemon's header "
-                            "folders; changes to those may go unseen until the daemon restarts");
+                            "a task's source for the host may include files; changes to those "
+                            "may go unseen until the daemon restarts");
                       }
                       Finish(digest, keep, key, std::move(code), promise);
                     });
@@ -57,7 +56,7 @@ void CodeStore::Finish(const Digest& digest, Keep keep, const Digest& key_on_dis
     const std::scoped_lock lock(mutex_);
     Known known{std::move(compiling_.extract(digest).mapped())};
     if (keep == Keep::kOnDisk) known.key_on_disk = key_on_disk;
-    if (code.ok() && keep != Keep::kNowhere) {
+    if (code.ok()) {
       size_t bytes = code->image.size() + code->log.size();
       for (const auto& [expression, symbol] : code->symbols)
         bytes += expression.size() + symbol.size();
@@ -79,16 +78,12 @@ void CodeStore::Save(const Digest& key, const CompiledCode& code) {
 absl::StatusOr<CodeStore::Code> CodeStore::CompileModule(SourceUnit unit) {
   RETURN_IF_ERROR(CheckSourceUnit(unit));
   const Digest digest = DigestOf(unit);
-  const bool foreign = ReadsForeignFiles(unit);
+  // NVRTC can read only the header folders, and the key covers those.
   const Pending pending =
-      Start(digest, /*for_host=*/false, foreign ? Keep::kNowhere : Keep::kOnDisk,
-            [&] { return std::move(unit); });
+      Start(digest, /*for_host=*/false, Keep::kOnDisk, [&] { return std::move(unit); });
   const Result& compiled = pending.result.get();
   RETURN_IF_ERROR(compiled.status());
-  // Engines know modules by their digests, which must then change with the files that were read.
-  return Code{.digest = foreign ? digest.With((*compiled)->image) : digest,
-              .compiled = *compiled,
-              .origin = pending.origin};
+  return Code{.digest = digest, .compiled = *compiled, .origin = pending.origin};
 }
 
 absl::StatusOr<CodeStore::ProgramCode> CodeStore::CompileProgram(const Program& program) {
@@ -111,7 +106,7 @@ absl::StatusOr<CodeStore::ProgramCode> CodeStore::CompileProgram(const Program& 
     const std::string_view prelude = unit.needs_prelude ? Prelude() : "";
     // On the host back end one image serves both the devices and the host.
     return Start(Digest::Of(host_code ? "host" : "device").With(prelude).With(unit.text), host_code,
-                 unit.reads_foreign_files ? Keep::kInMemory : Keep::kOnDisk,
+                 unit.includes_host_files ? Keep::kInMemory : Keep::kOnDisk,
                  [&] { return SourceUnit{absl::StrCat(prelude, unit.text)}; });
   };
 

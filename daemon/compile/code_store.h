@@ -56,7 +56,7 @@ class CodeStore {
 
  private:
   using Result = absl::StatusOr<std::shared_ptr<const CompiledCode>>;
-  enum class Keep : uint8_t { kNowhere, kInMemory, kOnDisk };
+  enum class Keep : uint8_t { kInMemory, kOnDisk };
 
   struct Pending {
     std::shared_future<Result> result;

@@ -200,17 +200,17 @@ TEST_F(CodeStoreTest, AnEntryServesOnlyItsArchitectureAndHeaders) {
   EXPECT_EQ(OriginOf(unit), CodeOrigin::kCompiled);
 }
 
-TEST_F(CodeStoreTest, SourceThatIncludesAForeignFileSeesEachChange) {
-  const fs::path header = folder_ / "value.h";
-  const SourceUnit unit{"#include \"" + header.string() + "\"\n__device__ int value = VALUE;"};
-  Daemon daemon(*this);
+TEST_F(CodeStoreTest, SourceIsKeptHoweverItNamesAHeader) {
+  options_.shipped_headers = folder_ / "include";
+  fs::create_directory(options_.shipped_headers);
+  const fs::path header = options_.shipped_headers / "value.h";
+  const SourceUnit unit{.text = "#include HEADER\n__device__ int value = VALUE;",
+                        .defines = {"HEADER=\"" + header.string() + "\""}};
   ASSERT_TRUE(WriteFile(header, "#define VALUE 1"));
-  const CodeStore::Code first = ValueOrDie(daemon.store.CompileModule(unit));
-  ASSERT_TRUE(WriteFile(header, "#define VALUE 2"));
-  const CodeStore::Code second = ValueOrDie(daemon.store.CompileModule(unit));
-  EXPECT_EQ(second.origin, CodeOrigin::kCompiled);
-  EXPECT_NE(second.digest, first.digest);
-  EXPECT_THAT(FilesIn(options_.state_folder), testing::IsEmpty());
+  EXPECT_EQ(OriginOf(unit), CodeOrigin::kCompiled);
+  EXPECT_EQ(OriginOf(unit), CodeOrigin::kStateFolder);
+  ASSERT_TRUE(WriteFile(header, "#define VALUE 22"));
+  EXPECT_EQ(OriginOf(unit), CodeOrigin::kCompiled);
 }
 
 TEST_F(CodeStoreTest, AnUnusableStateFolderCostsOnlyTheKeepingAndOneWarning) {

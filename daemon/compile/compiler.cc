@@ -14,6 +14,7 @@
 #include "daemon/compile/compiler_process.h"
 #include "daemon/compile/diagnostics.h"
 #include "daemon/compile/files.h"
+#include "daemon/compile/host_files.h"
 #include "daemon/ir/limits.h"
 
 namespace stfd {
@@ -32,6 +33,20 @@ std::vector<fs::path> ScratchParents(const fs::path& state_folder) {
   if (fs::space(state_folder, error).available < limits::kModuleBytes)
     return {temporary, state_folder};
   return {state_folder, temporary};
+}
+
+// Other users' sources and code are in `folder`.
+absl::Status CheckHiddenFrom(const Toolchain& toolchain, const fs::path& folder) {
+  std::error_code ignored;
+  const fs::path real = fs::canonical(folder, ignored);
+  for (const fs::path& root : toolchain.readable) {
+    if (LiesIn(real, root)) {
+      return Fail(ErrorKind::kUnavailable,
+                  "the compiler cannot be confined, so it is not run: it reads ", root.string(),
+                  ", which holds the daemon's files in ", folder.string());
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -64,20 +79,34 @@ void Compiler::Compile(std::shared_ptr<const Toolchain> toolchain, SourceUnit un
                done = std::move(done)]() mutable { done(Run(*toolchain, unit)); });
 }
 
+std::vector<fs::path> Compiler::ReadableByHostCompiler(const Toolchain& host) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (working_host_compiler_ && working_host_compiler_->identity == host.identity)
+      return working_host_compiler_->readable;
+  }
+  std::vector<fs::path> files = FilesOfHostCompiler(host, stop_.get_token());
+  files.insert(files.end(), options_.host_compiler_reads.begin(),
+               options_.host_compiler_reads.end());
+  return RealRoots(files);
+}
+
 absl::StatusOr<ScratchFolder> Compiler::Stage(const Toolchain& toolchain,
                                               const SourceUnit& unit) const {
+  RETURN_IF_ERROR(CheckHiddenFrom(toolchain, options_.state_folder));
   absl::Status failure;
   for (const fs::path& parent : ScratchParents(options_.state_folder)) {
+    RETURN_IF_ERROR(CheckHiddenFrom(toolchain, parent));
     absl::StatusOr<ScratchFolder> folder = ScratchFolder::Create(parent);
-    if (folder.ok() && WriteJob(folder->path(), toolchain, unit)) return folder;
+    if (folder.ok() && WriteJob(folder->path(), toolchain, options_.sandbox, unit)) return folder;
     failure = folder.ok() ? SystemError("writing to " + parent.string()) : folder.status();
   }
   return failure;
 }
 
-absl::StatusOr<CompiledCode> Compiler::Run(const Toolchain& toolchain,
-                                           const SourceUnit& unit) const {
+absl::StatusOr<CompiledCode> Compiler::Run(Toolchain toolchain, const SourceUnit& unit) {
   if (stop_.stop_requested()) return Fail(ErrorKind::kUnavailable, "the daemon is stopping");
+  if (toolchain.for_host) toolchain.readable = ReadableByHostCompiler(toolchain);
   ASSIGN_OR_RETURN(const ScratchFolder folder, Stage(toolchain, unit));
   const fs::path log_path = folder.path() / "log";
   const posix::UniqueFd output(open(log_path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
@@ -103,6 +132,10 @@ absl::StatusOr<CompiledCode> Compiler::Run(const Toolchain& toolchain,
   CompiledCode code = ReadJobResult(folder.path());
   if (code.image.empty()) return CompileError("the compiler wrote nothing", log);
   code.log = std::move(log);
+  if (toolchain.for_host) {
+    const std::scoped_lock lock(mutex_);
+    working_host_compiler_ = std::move(toolchain);
+  }
   return code;
 }
 
@@ -118,6 +151,10 @@ std::string Compiler::DescribeFailure(const Toolchain& toolchain, const std::str
         &message,
         "\nThe headers that ship with stfd (CUB, cuda::std, cuda_fp16.h) are missing. "
         "Put share/stfd/include beside the daemon's bin folder, or give --include-dir.");
+  }
+  if (toolchain.for_host && absl::StrContains(log, "Permission denied")) {
+    absl::StrAppend(
+        &message, "\nThe compiler reads only its toolchain, and what --host-compiler-reads adds.");
   }
   return message;
 }

@@ -5,12 +5,15 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/statusor.h"
 #include "daemon/base/worker_pool.h"
+#include "daemon/compile/sandbox.h"
 #include "daemon/compile/scratch_folder.h"
 #include "daemon/compile/source_unit.h"
 #include "daemon/compile/toolchain.h"
@@ -27,6 +30,8 @@ class Compiler {
     std::filesystem::path state_folder;     // Absolute, or empty if there is none.
     std::filesystem::path shipped_headers;  // Likewise.
     bool toolkit_headers = true;
+    SandboxKind sandbox = SandboxKind::kAuto;
+    std::vector<std::string> host_compiler_reads;  // Beside its toolchain.
   };
 
   explicit Compiler(Options options);
@@ -44,14 +49,17 @@ class Compiler {
   void Stop() { stop_.request_stop(); }
 
  private:
+  std::vector<std::filesystem::path> ReadableByHostCompiler(const Toolchain& host);
   absl::StatusOr<ScratchFolder> Stage(const Toolchain& toolchain, const SourceUnit& unit) const;
-  absl::StatusOr<CompiledCode> Run(const Toolchain& toolchain, const SourceUnit& unit) const;
+  absl::StatusOr<CompiledCode> Run(Toolchain toolchain, const SourceUnit& unit);
   std::string DescribeFailure(const Toolchain& toolchain, const std::string& log) const;
 
   const Options options_;
   std::stop_source stop_;
   std::mutex mutex_;
   std::array<std::shared_ptr<const Toolchain>, 2> toolchains_;  // NVRTC, and the host's.
+  // Known once that compiler has compiled something, so that a failure to ask it is not kept.
+  std::optional<Toolchain> working_host_compiler_;
   WorkerPool slots_;
 };
 

@@ -27,7 +27,17 @@ constexpr const char* kImageFile = "image";
 constexpr const char* kSymbolsFile = "symbols";
 
 // The fields of kJobFile. The name and the text of each header follow.
-enum JobField : size_t { kIsHost, kTool, kOptions, kName, kDefines, kExpressions, kFirstHeader };
+enum JobField : size_t {
+  kIsHost,
+  kTool,
+  kOptions,
+  kSandbox,
+  kReadable,
+  kName,
+  kDefines,
+  kExpressions,
+  kFirstHeader
+};
 
 void Limit(int resource, uint64_t value) {
   const rlimit limit{value, value};
@@ -47,7 +57,25 @@ void ApplyLimits() {
 
 Fields ListIn(std::string_view bytes) { return UnpackFields(bytes).value_or(Fields()); }
 
-int BecomeHostCompiler(const Toolchain& host) {
+int ReportUnavailable(const absl::Status& failure) {
+  std::cerr << failure.message();
+  return kCompilerMissing;
+}
+
+absl::Status Confine(const Toolchain& toolchain, const Fields& job) {
+  std::error_code error;
+  const std::filesystem::path scratch = std::filesystem::current_path(error);
+  if (error) return Fail(ErrorKind::kUnavailable, "the compiler's folder: ", error.message());
+  const absl::Status entered =
+      EnterSandbox(static_cast<SandboxKind>(job[kSandbox][0]),
+                   {toolchain.readable, scratch, /*runs_programs=*/toolchain.for_host});
+  return entered.ok() ? entered
+                      : InContext("the compiler cannot be confined, so it is not run", entered);
+}
+
+int BecomeHostCompiler(const Toolchain& host, const Fields& job) {
+  if (const absl::Status confined = Confine(host, job); !confined.ok())
+    return ReportUnavailable(confined);
   setenv("TMPDIR", ".", 1);
   setenv("LC_ALL", "C", 1);  // FirstError reads English.
   std::vector<const char*> words = {host.compiler.c_str()};
@@ -67,11 +95,14 @@ int RunNvrtc(const Toolchain& nvrtc, const Fields& job) {
   for (size_t i = kFirstHeader; i + 1 < job.size(); i += 2)
     unit.headers.push_back({job[i], job[i + 1]});
 
+  const absl::StatusOr<void*> library = LoadNvrtc(nvrtc.compiler);
+  if (!library.ok()) return ReportUnavailable(library.status());
+  if (const absl::Status confined = Confine(nvrtc, job); !confined.ok())
+    return ReportUnavailable(confined);
   CompiledCode code;
-  const absl::Status compiled = CompileWithNvrtc(nvrtc, unit, code);
+  const absl::Status compiled = CompileWithNvrtc(*library, nvrtc, unit, code);
   std::cerr << (code.log.empty() ? compiled.message() : code.log);
-  if (!compiled.ok())
-    return KindOf(compiled) == ErrorKind::kUnavailable ? kCompilerMissing : EXIT_FAILURE;
+  if (!compiled.ok()) return EXIT_FAILURE;
   Fields symbols;
   for (const auto& [expression, symbol] : code.symbols)
     symbols.insert(symbols.end(), {expression, symbol});
@@ -87,19 +118,24 @@ int DoJob(const std::filesystem::path& folder) {
   ApplyLimits();
   const Fields job = ListIn(ReadFile(kJobFile, limits::kMessageBytes));
   if (job.size() < kFirstHeader) return EXIT_FAILURE;
-  const Toolchain toolchain{
-      .for_host = !job[kIsHost].empty(), .compiler = job[kTool], .options = ListIn(job[kOptions])};
-  return toolchain.for_host ? BecomeHostCompiler(toolchain) : RunNvrtc(toolchain, job);
+  const Fields readable = ListIn(job[kReadable]);
+  const Toolchain toolchain{.for_host = !job[kIsHost].empty(),
+                            .compiler = job[kTool],
+                            .options = ListIn(job[kOptions]),
+                            .readable = {readable.begin(), readable.end()}};
+  return toolchain.for_host ? BecomeHostCompiler(toolchain, job) : RunNvrtc(toolchain, job);
 }
 
 }  // namespace
 
-bool WriteJob(const std::filesystem::path& folder, const Toolchain& toolchain,
+bool WriteJob(const std::filesystem::path& folder, const Toolchain& toolchain, SandboxKind sandbox,
               const SourceUnit& unit) {
   Fields job(kFirstHeader);
   job[kIsHost] = toolchain.for_host ? "yes" : "";
   job[kTool] = toolchain.compiler;
   job[kOptions] = PackFields(toolchain.options);
+  job[kSandbox] = static_cast<char>(sandbox);
+  job[kReadable] = PackFields(Fields(toolchain.readable.begin(), toolchain.readable.end()));
   job[kName] = unit.name;
   job[kDefines] = PackFields(unit.defines);
   job[kExpressions] = PackFields(unit.name_expressions);

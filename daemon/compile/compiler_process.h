@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "daemon/compile/sandbox.h"
 #include "daemon/compile/source_unit.h"
 #include "daemon/compile/toolchain.h"
 
@@ -11,11 +12,11 @@ namespace stfd {
 
 // It is started as `stfd compiler FOLDER`, works in that folder, and prints its log.
 inline constexpr const char* kCompilerRole = "compiler";
-// Its exit status when the tool that it needs cannot be loaded or run.
+// Its exit status when the tool that it needs cannot be loaded, confined or run.
 inline constexpr int kCompilerMissing = 127;
 
 // False on failure, with errno set.
-bool WriteJob(const std::filesystem::path& folder, const Toolchain& toolchain,
+bool WriteJob(const std::filesystem::path& folder, const Toolchain& toolchain, SandboxKind sandbox,
               const SourceUnit& unit);
 [[noreturn]] void RunCompilerProcess(const std::filesystem::path& folder);
 // After it has succeeded. All but the log.

@@ -34,4 +34,23 @@ bool WriteFile(const std::filesystem::path& path, std::string_view bytes) {
   return close(file.Release()) == 0;  // Some file systems report a full disk only here.
 }
 
+std::vector<std::filesystem::path> RealRoots(const std::vector<std::filesystem::path>& paths) {
+  std::vector<std::filesystem::path> roots;
+  for (const std::filesystem::path& path : paths) {
+    std::error_code error;
+    if (auto real = std::filesystem::canonical(path, error); !error)
+      roots.push_back(std::move(real));
+  }
+  std::ranges::sort(roots);  // By components, so what is below a folder comes right after it.
+  std::vector<std::filesystem::path> outermost;
+  for (std::filesystem::path& root : roots) {
+    if (outermost.empty() || !LiesIn(root, outermost.back())) outermost.push_back(std::move(root));
+  }
+  return outermost;
+}
+
+bool LiesIn(const std::filesystem::path& path, const std::filesystem::path& root) {
+  return std::ranges::mismatch(path, root).in2 == root.end();
+}
+
 }  // namespace stfd

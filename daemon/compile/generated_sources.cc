@@ -66,8 +66,8 @@ class SourceCollector {
            .first_task = operation.first_task,
            .for_host = for_host,
            .needs_prelude = operation.kind != OpKind::kAlgorithm,
-           .reads_foreign_files = ReadsForeignFiles(operation.source, host_code) ||
-                                  ReadsForeignFiles(operation.equal_source, host_code)});
+           .includes_host_files = host_code && (MayIncludeFiles(operation.source) ||
+                                                MayIncludeFiles(operation.equal_source))});
     }
     return entry->second;
   }

@@ -18,7 +18,7 @@ struct GeneratedSources {
     uint32_t first_task = 0;
     bool for_host = false;  // For tasks that are placed there.
     bool needs_prelude = false;
-    bool reads_foreign_files = false;
+    bool includes_host_files = false;  // Which no key in the module store covers.
   };
 
   std::vector<Unit> units;

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <nvrtc.h>
 
+#include <ctime>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -39,9 +40,23 @@ std::string NamedText(const SourceUnit& unit) {
 
 }  // namespace
 
-absl::Status CompileWithNvrtc(const Toolchain& nvrtc, const SourceUnit& unit, CompiledCode& code) {
-  void* library = dlopen(nvrtc.compiler.c_str(), RTLD_NOW);
+absl::StatusOr<void*> LoadNvrtc(const std::filesystem::path& path) {
+  void* library = dlopen(path.c_str(), RTLD_NOW);
   if (library == nullptr) return Fail(ErrorKind::kUnavailable, "cannot load NVRTC: ", dlerror());
+  // NVRTC asks for this by name when it compiles, and gets the one that is loaded.
+  int major = 0, minor = 0;
+  STFD_NVRTC(nvrtcVersion)(&major, &minor);
+  const std::string builtins = absl::StrCat("libnvrtc-builtins.so.", major, ".", minor);
+  std::error_code ignored;
+  const auto beside = std::filesystem::canonical(path, ignored).replace_filename(builtins);
+  if (dlopen(beside.c_str(), RTLD_NOW) == nullptr && dlopen(builtins.c_str(), RTLD_NOW) == nullptr)
+    return Fail(ErrorKind::kUnavailable, "cannot load NVRTC: ", dlerror());
+  tzset();  // For __TIME__.
+  return library;
+}
+
+absl::Status CompileWithNvrtc(void* library, const Toolchain& nvrtc, const SourceUnit& unit,
+                              CompiledCode& code) {
   const auto check = [library](nvrtcResult result) {
     return result == NVRTC_SUCCESS
                ? absl::OkStatus()

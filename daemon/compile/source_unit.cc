@@ -9,7 +9,6 @@
 #include "daemon/base/errors.h"
 #include "daemon/base/text.h"
 #include "daemon/compile/fields.h"
-#include "daemon/compile/includes.h"
 #include "daemon/ir/limits.h"
 
 namespace stfd {
@@ -36,6 +35,11 @@ absl::Status CheckDefine(std::string_view define) {
                    " is neither NAME nor NAME=VALUE, where NAME is an identifier");
   }
   return absl::OkStatus();
+}
+
+bool StaysInFolder(std::string_view path) {
+  return !path.starts_with('/') && path != ".." && !path.starts_with("../") &&
+         !path.ends_with("/..") && !absl::StrContains(path, "/../");
 }
 
 absl::Status CheckHeader(const SourceUnit::Header& header) {

@@ -74,20 +74,13 @@ TEST(SourceUnit, ItsDigestCoversEveryOption) {
   EXPECT_EQ(digests.size(), units.size());
 }
 
-TEST(Includes, OnlyPlainRelativeNamesStayInTheIncludeFolders) {
-  for (const char* text : {"#include <cub/block/block_scan.cuh>", " # include \"a..b/c.h\"",
-                           "#if __has_include(<a.h>)", "int include; // include /etc/a.h"}) {
-    EXPECT_FALSE(ReadsForeignFiles(text, /*for_host=*/false)) << text;
+TEST(Includes, AreFoundHoweverTheyAreSpelt) {
+  for (const char* text : {"#include <cmath>", " # include NAME", "#inc\\\nlude <a.h>",
+                           "#/**/include <a.h>", "%:include <a.h>", "#if __has_include(<a.h>)",
+                           "#embed <a.h>", "asm(\".incbin \\\"a\\\"\");"}) {
+    EXPECT_TRUE(MayIncludeFiles(text)) << text;
   }
-  for (const char* text :
-       {"#include \"/a.h\"", "#include <../a.h>", "#include <cub/../../a.h>", "#include NAME",
-        "#inc\\\nlude </a.h>", "#/**/include </a.h>", "#include /**/ </a.h>", "%:include </a.h>",
-        "#include_next </a.h>", "#if __has_include (\"/a.h\")", "#include \""}) {
-    EXPECT_TRUE(ReadsForeignFiles(text, /*for_host=*/false)) << text;
-  }
-  EXPECT_TRUE(ReadsForeignFiles({.headers = {{"a.h", "#include </b.h>"}}}));
-  EXPECT_TRUE(ReadsForeignFiles("#include <cmath>", /*for_host=*/true));
-  EXPECT_FALSE(ReadsForeignFiles("y = include + embed;", /*for_host=*/true));
+  EXPECT_FALSE(MayIncludeFiles("y = include + embed;  // include a.h"));
 }
 
 TEST(FirstError, SkipsWhatOnlySpeaksOfErrors) {

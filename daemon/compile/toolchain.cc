@@ -83,17 +83,13 @@ fs::path LocateNvrtc() {
   return {};
 }
 
-fs::path LocateProgram(const std::string& name) {
-  const char* path = std::getenv("PATH");
-  if (path == nullptr) path = "/bin:/usr/bin";
-  std::error_code ignored;
-  for (const std::string_view folder :
-       absl::StrSplit(absl::StrContains(name, '/') ? "" : path, ':')) {
-    const fs::path candidate = fs::path(folder) / name;
-    if (fs::is_regular_file(candidate, ignored) && access(candidate.c_str(), X_OK) == 0)
-      return fs::absolute(candidate, ignored);
+// What the links directly in a header folder lead to is part of it, as it is of its stamp.
+void AddHeaderFolder(const fs::path& folder, std::vector<fs::path>& readable) {
+  readable.push_back(folder);
+  std::error_code error, ignored;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    if (entry->is_symlink(ignored)) readable.push_back(entry->path());
   }
-  return {};
 }
 
 Toolchain Identified(Toolchain toolchain, const Digest& surroundings) {
@@ -135,6 +131,7 @@ absl::StatusOr<Toolchain> FindNvrtc(uint32_t compute_capability, const fs::path&
   if (!shipped_headers.empty()) {
     nvrtc.options.push_back("-I" + shipped_headers.string());
     headers = StampOfFolder(shipped_headers);
+    AddHeaderFolder(shipped_headers, nvrtc.readable);
   }
   std::error_code ignored;
   const fs::path toolkit =
@@ -143,8 +140,23 @@ absl::StatusOr<Toolchain> FindNvrtc(uint32_t compute_capability, const fs::path&
     nvrtc.options.push_back("-I" + toolkit.string());
     nvrtc.options.push_back("-I" + (toolkit / "cccl").string());
     headers = headers.With(StampOfFolder(toolkit));
+    AddHeaderFolder(toolkit, nvrtc.readable);
   }
+  nvrtc.readable = RealRoots(nvrtc.readable);
   return Identified(std::move(nvrtc), headers);
+}
+
+fs::path LocateProgram(const std::string& name) {
+  const char* path = std::getenv("PATH");
+  if (path == nullptr) path = "/bin:/usr/bin";
+  std::error_code ignored;
+  for (const std::string_view folder :
+       absl::StrSplit(absl::StrContains(name, '/') ? "" : path, ':')) {
+    const fs::path candidate = fs::path(folder) / name;
+    if (fs::is_regular_file(candidate, ignored) && access(candidate.c_str(), X_OK) == 0)
+      return fs::absolute(candidate, ignored);
+  }
+  return {};
 }
 
 absl::StatusOr<Toolchain> FindHostCompiler(const std::string& name) {

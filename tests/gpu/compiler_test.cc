@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 #include <future>
 #include <string>
 #include <vector>
@@ -87,6 +88,22 @@ TEST_F(Gpu, EachSetOfOptionsMakesAModuleOfItsOwn) {
   EXPECT_TRUE(Refused({ErrorCode::kCompileFailed, {}, "offset.cuh(2): error"},
                       [&] { CompileOffset(client(), OffsetOptions(10, "\nmisspelt")); }));
   EXPECT_TRUE(Refused({.text = "NAME=VALUE"}, [&] { client().compile("", {.defines = {"-G"}}); }));
+}
+
+TEST_F(Gpu, SourceIncludesItsHeadersAndNoOtherFileInEitherSandbox) {
+  for (const char* sandbox : {"auto", "seccomp"}) {
+    const support::PrivateDaemon own({"--backend", "cuda", "--compiler-sandbox", sandbox});
+    const std::string secret = std::filesystem::path(own.socket()).replace_filename("secret.h");
+    std::ofstream(secret) << "#error swordfish";
+    Client client({.socket = own.socket()});
+    const Module module = client.compile(
+        std::string("#include <cuda/std/cstdint>\n") + kOffsetSource, OffsetOptions(10));
+    EXPECT_EQ(RunOffset(client, module), 14);
+    for (const std::string& file : {secret, std::string("/etc/passwd")}) {
+      EXPECT_TRUE(Refused({ErrorCode::kCompileFailed, {}, "open source file"},
+                          [&] { client.compile("#include \"" + file + "\""); }));
+    }
+  }
 }
 
 TEST_F(Gpu, SixteenClientsCompileOnceAndTheCodeOutlivesTheDaemon) {
