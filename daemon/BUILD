@@ -15,6 +15,7 @@ stfd_binary(
         "//daemon/device/host",
         "//daemon/engine",
         "//daemon/front",
+        "//posix:quantity",
         "@env//:cli11",
         "@env//:spdlog",
     ],

@@ -1,11 +1,13 @@
 // One program plays all parts: the front, and the engine, probe and compiler that the front starts.
+#include <grp.h>
 #include <sys/prctl.h>
 
-#include <charconv>
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,6 +15,7 @@
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "daemon/base/subprocess.h"
 #include "daemon/base/version.h"
@@ -22,6 +25,8 @@
 #include "daemon/device/host/backend.h"
 #include "daemon/engine/engine.h"
 #include "daemon/front/front.h"
+#include "daemon/front/peer_limits.h"
+#include "posix/quantity.h"
 #include "spdlog/sinks/stdout_sinks.h"
 #include "spdlog/spdlog.h"
 
@@ -29,6 +34,10 @@ namespace stfd {
 namespace {
 
 constexpr int kUsageError = 2;
+
+// Other processes, even of the daemon's user, can then not trace this one, read its memory or open
+// its descriptors, and it leaves no core file. It does not last across exec.
+void ForbidTracing() { prctl(PR_SET_DUMPABLE, 0); }
 
 // Empty if the arguments are not those of a child.
 std::optional<int> RunChild(const std::vector<std::string>& words) {
@@ -38,6 +47,7 @@ std::optional<int> RunChild(const std::vector<std::string>& words) {
   DieWithParent();
   prctl(PR_SET_NAME, ("stfd-" + words[1]).c_str());
   if (compiles) RunCompilerProcess(words[2]);
+  ForbidTracing();
   const Backend& backend = words[2] == CudaBackend().name ? CudaBackend() : HostBackend();
   Selection selection;
   selection.peer_copies = words.size() == 3 || words[3] != kNoPeerCopies;
@@ -46,40 +56,55 @@ std::optional<int> RunChild(const std::vector<std::string>& words) {
                                                        posix::UniqueFd(Channel::kEngineFd));
 }
 
-using Units = std::map<std::string, double>;
-
-// A number with a unit, such as "1.5 GiB". CLI11's own takes no fractions, or rounds to six digits.
-double ParseQuantity(const std::string& flag, const std::string& text, const Units& units,
-                     const char* example) {
-  constexpr double kLargest = 1e18;
-  double number = 0;
-  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const auto unit = units.find(absl::AsciiStrToLower(absl::StripAsciiWhitespace(rest)));
-  if (error != std::errc() || unit == units.end() ||
-      !(number >= 0 && number * unit->second <= kLargest)) {
-    throw CLI::ValidationError(flag, "cannot read \"" + text + "\"; write it like " + example);
-  }
-  return number * unit->second;
+template <typename T>
+T OrRefuse(const std::optional<T>& value, const std::string& flag, const std::string& text,
+           const char* example) {
+  if (value) return *value;
+  throw CLI::ValidationError(flag, "cannot read \"" + text + "\"; write it like " + example);
 }
 
 void AddDuration(CLI::App& app, const std::string& flag, Duration& value, const std::string& help) {
-  static const Units kNanoseconds = {{"us", 1e3}, {"ms", 1e6},   {"s", 1e9},
-                                     {"", 1e9},   {"min", 60e9}, {"h", 3600e9}};
   const auto set = [&value, flag](const std::string& text) {
-    value = Duration(static_cast<int64_t>(ParseQuantity(flag, text, kNanoseconds, "2ms or 1.5h")));
+    value = Duration(OrRefuse(posix::ParseNanoseconds(text), flag, text, "2ms or 1.5h"));
   };
   app.add_option_function<std::string>(flag, set, help)->type_name("TIME");
 }
 
 void AddSize(CLI::App& app, const std::string& flag, uint64_t& value, const std::string& help) {
-  static const Units kBytes = {{"", 1},         {"b", 1},       {"kb", 1e3},     {"mb", 1e6},
-                               {"gb", 1e9},     {"tb", 1e12},   {"k", 0x1p10},   {"m", 0x1p20},
-                               {"g", 0x1p30},   {"t", 0x1p40},  {"kib", 0x1p10}, {"mib", 0x1p20},
-                               {"gib", 0x1p30}, {"tib", 0x1p40}};
   const auto set = [&value, flag](const std::string& text) {
-    value = static_cast<uint64_t>(ParseQuantity(flag, text, kBytes, "512MiB or 2GB"));
+    value = OrRefuse(posix::ParseBytes(text), flag, text, "512MiB or 2GB");
   };
   app.add_option_function<std::string>(flag, set, help)->type_name("SIZE");
+}
+
+// A user's or a group's number. To Linux the largest means none.
+std::optional<id_t> ParseId(std::string_view text) {
+  id_t id = 0;
+  if (!absl::SimpleAtoi(text, &id) || id == static_cast<id_t>(-1)) return std::nullopt;
+  return id;
+}
+
+gid_t FindGroup(const std::string& text) {
+  if (const std::optional<id_t> number = ParseId(text)) return *number;
+  if (const group* named = getgrnam(text.c_str())) return named->gr_gid;
+  throw CLI::ValidationError("--operator-group", "there is no group \"" + text + "\"");
+}
+
+std::vector<std::vector<uid_t>> ParseTrustDomains(const std::vector<std::string>& lists) {
+  constexpr const char* kFlag = "--trust-domain";
+  std::vector<std::vector<uid_t>> domains;
+  std::set<uid_t> seen;
+  for (const std::string& list : lists) {
+    std::vector<uid_t>& users = domains.emplace_back();
+    for (const std::string_view word : absl::StrSplit(list, ',')) {
+      users.push_back(OrRefuse(ParseId(word), kFlag, list, "1000,1001"));
+      if (!seen.insert(users.back()).second)
+        throw CLI::ValidationError(kFlag,
+                                   "user " + std::to_string(users.back()) + " is named twice");
+    }
+    std::ranges::sort(users);
+  }
+  return domains;
 }
 
 std::vector<std::string> ParseDevices(const std::string& list) {
@@ -150,9 +175,9 @@ void AddFlags(CLI::App& app, Options& options) {
   app.add_option("--state-dir", options.state_dir,
                  "The daemon's own folder, where compilers work and compiled code outlives it "
                  "(default: the temporary folder, and nothing is kept)");
-  AddSize(
-      app, "--module-cache-size", options.module_cache_bytes,
-      "Each user's budget for compiled code in the state folder; 0 keeps none (default 256MiB)");
+  AddSize(app, "--module-cache-size", options.module_cache_bytes,
+          "Each trust domain's budget for compiled code in the state folder; 0 keeps none (default "
+          "256MiB)");
   app.add_option(
          "--include-dir", options.include_dir,
          "The headers that ship with the daemon (default: share/stfd/include beside its folder)")
@@ -171,14 +196,50 @@ void AddFlags(CLI::App& app, Options& options) {
               "How long an engine polls for more work before it sleeps (default 2ms)");
   AddDuration(app, "--engine-idle-time", options.engine_idle_time,
               "When an engine with no client, pinned entry or kept buffer stops (default 1h)");
+  AddDuration(app, "--hello-time", peer_limits.hello_time,
+              "When a connection without a session or a call is closed (default 30s)");
+  app.add_option("--rate-limit", peer_limits.per_second,
+                 "Each user's new sessions in a second, and as many admin calls")
+      ->check(CLI::Range(1, 1'000'000).description(""))
+      ->capture_default_str();
   app.add_option("--host-compiler", options.host_compiler,
                  "Compiles task source that runs on the host")
       ->envname("CXX")
       ->capture_default_str();
+  app.add_option("--host-compiler-reads", options.host_compiler_reads,
+                 "A file or folder that it may read beside its toolchain; may be repeated")
+      ->transform(AbsolutePath)
+      ->check(CLI::ExistingPath.description(""))
+      ->allow_extra_args(false)
+      ->type_name("PATH");
+  static const std::map<std::string, SandboxKind> kSandboxes = {
+      {"auto", SandboxKind::kAuto},
+      {"landlock", SandboxKind::kLandlock},
+      {"seccomp", SandboxKind::kSeccomp}};
+  app.add_option_function<std::string>(
+         "--compiler-sandbox",
+         [&options](const std::string& name) { options.compiler_sandbox = kSandboxes.at(name); },
+         "What keeps compilers from other files (default auto: Landlock if the kernel has it)")
+      ->check(CLI::IsMember(kSandboxes));
   app.add_option("--allow-host-code", options.host_code_users,
                  "Other users who may run source text on the host, with the daemon's rights")
       ->type_name("UID")
       ->delimiter(',');
+  app.add_option_function<std::string>(
+         "--operator-group",
+         [&options](const std::string& text) { options.operator_group = FindGroup(text); },
+         "A name or number. Like root and the daemon's user, its members see all users, and may "
+         "flush, resize and drain")
+      ->type_name("GROUP");
+  app.add_option_function<std::vector<std::string>>(
+         "--trust-domain",
+         [&options](const std::vector<std::string>& lists) {
+           options.trust_domains = ParseTrustDomains(lists);
+         },
+         "Users who share one engine, and so can reach each other's memory; may be repeated "
+         "(default: each user is alone)")
+      ->allow_extra_args(false)
+      ->type_name("UID,UID,...");
   app.add_option_function<std::string>(
          "--log-level",
          [](const std::string& name) { spdlog::set_level(spdlog::level::from_str(name)); },
@@ -191,6 +252,7 @@ int Main(int argc, char** argv) {
   spdlog::set_pattern("%Y-%m-%d %T.%e %l: %v");
   if (const std::optional<int> status = RunChild({argv, argv + argc})) return *status;
 
+  ForbidTracing();
   Options options;
   CLI::App app("Runs the task graphs of many processes on this node's GPUs.", "stfd");
   AddFlags(app, options);

@@ -21,3 +21,9 @@ stfd_library(
     hdrs = ["gpu_uuid.h"],
     visibility = ["//:__subpackages__"],
 )
+
+stfd_library(
+    name = "quantity",
+    hdrs = ["quantity.h"],
+    visibility = ["//:__subpackages__"],
+)

@@ -12,17 +12,29 @@ namespace {
 template <typename Request, typename Response>
 Response Ask(const std::string& socket,
              grpc::Status (v1::AdminService::Stub::*method)(grpc::ClientContext*, const Request&,
-                                                            Response*)) {
+                                                            Response*),
+             const Request& request = {}) {
   const std::string path = detail::SocketPath(socket);
   v1::AdminService::Stub stub(detail::Dial(path));
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(20));
   Response response;
-  const grpc::Status status = (stub.*method)(&context, Request(), &response);
-  if (!status.ok())
-    throw Error(ErrorCode::kUnavailable,
-                "stfd at " + path + " did not answer: " + status.error_message());
-  return response;
+  const grpc::Status status = (stub.*method)(&context, request, &response);
+  switch (status.error_code()) {
+    case grpc::StatusCode::OK:
+      return response;
+    case grpc::StatusCode::PERMISSION_DENIED:
+      throw Error(ErrorCode::kPermissionDenied, status.error_message());
+    case grpc::StatusCode::INVALID_ARGUMENT:
+      throw Error(ErrorCode::kInvalidArgument, status.error_message());
+    case grpc::StatusCode::RESOURCE_EXHAUSTED:
+      throw Error(ErrorCode::kLimitExceeded, status.error_message());
+    case grpc::StatusCode::UNIMPLEMENTED:
+      throw Error(ErrorCode::kUnsupported, "stfd at " + path + " is too old for that");
+    default:
+      throw Error(ErrorCode::kUnavailable,
+                  "stfd at " + path + " did not answer: " + status.error_message());
+  }
 }
 
 }  // namespace
@@ -33,6 +45,21 @@ v1::GetStatusResponse get_status(const std::string& socket) {
 
 v1::GetCacheStatsResponse get_cache_stats(const std::string& socket) {
   return Ask(socket, &v1::AdminService::Stub::GetCacheStats);
+}
+
+v1::FlushCacheResponse flush_cache(const std::string& socket,
+                                   const v1::FlushCacheRequest& request) {
+  return Ask(socket, &v1::AdminService::Stub::FlushCache, request);
+}
+
+v1::ResizeCacheResponse resize_cache(const std::string& socket, uint64_t budget_bytes) {
+  v1::ResizeCacheRequest request;
+  request.set_budget_bytes(budget_bytes);
+  return Ask(socket, &v1::AdminService::Stub::ResizeCache, request);
+}
+
+v1::DrainResponse drain(const std::string& socket, const v1::DrainRequest& request) {
+  return Ask(socket, &v1::AdminService::Stub::Drain, request);
 }
 
 }  // namespace stfd

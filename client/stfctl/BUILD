@@ -30,6 +30,7 @@ stfd_binary(
     deps = [
         ":output",
         "//client/cpp:admin",
+        "//posix:quantity",
         "@env//:cli11",
     ],
 )

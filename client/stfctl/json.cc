@@ -1,6 +1,7 @@
 #include "client/stfctl/json.h"
 
 #include <map>
+#include <vector>
 
 #include "client/stfctl/totals.h"
 #include "nlohmann/json.hpp"
@@ -31,7 +32,8 @@ Value ToValue(const v1::EngineStatus& engine) {
           {"maintenance_pending", engine.maintenance_pending()},
           {"arena_bytes", engine.arena_bytes()},
           {"shared_buffers", engine.shared_buffers()},
-          {"kept_buffers", engine.kept_buffers()}};
+          {"kept_buffers", engine.kept_buffers()},
+          {"uids", std::vector(engine.uids().begin(), engine.uids().end())}};
 }
 
 Value ToValue(const v1::CacheCounters& counters) {
@@ -99,7 +101,9 @@ std::string Json(const v1::GetStatusResponse& status) {
                  {"epoch", status.epoch()},
                  {"clients", status.clients()},
                  {"devices", List(status.devices())},
-                 {"engines", List(status.engines())}});
+                 {"engines", List(status.engines())},
+                 {"draining", status.draining()},
+                 {"caller_is_operator", status.caller_is_operator()}});
 }
 
 std::string Json(const v1::GetCacheStatsResponse& stats) {
@@ -110,6 +114,24 @@ std::string Json(const v1::GetCacheStatsResponse& stats) {
   value["by_client"] = List(stats.clients());
   value["by_call_site"] = List(stats.call_sites());
   return Render(value);
+}
+
+std::string Json(const v1::FlushCacheResponse& flushed) {
+  return Render({{"executables", flushed.executables()},
+                 {"bytes", flushed.bytes()},
+                 {"pinned_entries_kept", flushed.pinned_entries_kept()},
+                 {"engines_pending", flushed.engines_pending()}});
+}
+
+std::string Json(const v1::ResizeCacheResponse& resized) {
+  return Render({{"budget_bytes", resized.budget_bytes()},
+                 {"previous_budget_bytes", resized.previous_budget_bytes()}});
+}
+
+std::string Json(const v1::DrainResponse& drain) {
+  return Render({{"draining", drain.draining()},
+                 {"was_draining", drain.was_draining()},
+                 {"clients", drain.clients()}});
 }
 
 }  // namespace stfd::ctl

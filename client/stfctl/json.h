@@ -15,4 +15,8 @@ std::string Json(const v1::GetStatusResponse& status);
 // The totals over all devices, and the lists by_device, by_client and by_call_site.
 std::string Json(const v1::GetCacheStatsResponse& stats);
 
+std::string Json(const v1::FlushCacheResponse& flushed);
+std::string Json(const v1::ResizeCacheResponse& resized);
+std::string Json(const v1::DrainResponse& drain);
+
 }  // namespace stfd::ctl

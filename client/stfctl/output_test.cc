@@ -140,6 +140,15 @@ TEST(Json, CacheStatsAreNumbersNamedAsInTheProtocol) {
   ExpectEveryField(value.at("by_call_site").at(0), *v1::CallSiteCacheStats::descriptor());
 }
 
+TEST(Json, AnswersToOrdersAreNamedAsInTheProtocol) {
+  const auto expect_whole = [](const auto& answer) {
+    ExpectEveryField(nlohmann::json::parse(Json(answer)), *answer.GetDescriptor());
+  };
+  expect_whole(v1::FlushCacheResponse());
+  expect_whole(v1::ResizeCacheResponse());
+  expect_whole(v1::DrainResponse());
+}
+
 TEST(Json, StatusIsNamedAsInTheProtocol) {
   const auto value = nlohmann::json::parse(Json(OneGpuOpenedTwice()));
   EXPECT_EQ(value.at("backend"), "cuda");

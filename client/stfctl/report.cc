@@ -43,7 +43,7 @@ Row DeviceRow(int index, const v1::Device& device) {
 Row EngineRow(const v1::EngineStatus& engine) {
   return {to_string(engine.pid()),
           engine.ready() ? "ready" : "starting",
-          to_string(engine.uid()),
+          engine.uids().empty() ? to_string(engine.uid()) : absl::StrJoin(engine.uids(), ","),
           to_string(engine.clients()),
           to_string(engine.restarts()),
           to_string(engine.buffers()),
@@ -111,6 +111,8 @@ std::vector<const T*> BusiestFirst(const google::protobuf::RepeatedPtrField<T>& 
   return sorted;
 }
 
+const char* Admission(bool draining) { return draining ? "refused (draining)" : "accepted"; }
+
 std::string Summary(const v1::DeviceCacheStats& cache) {
   const v1::CacheCounters& counters = cache.counters();
   Table table(2);
@@ -141,6 +143,7 @@ std::string Report(const v1::GetStatusResponse& status) {
   table.Add({"Back end", status.backend()});
   table.Add({"Devices", to_string(status.devices_size())});
   table.Add({"Clients", to_string(status.clients())});
+  table.Add({"New clients", Admission(status.draining())});
   table.Add({"Engines", to_string(status.engines_size())});
   return absl::StrCat(
       table.Render(),
@@ -161,6 +164,29 @@ std::string Report(const v1::GetCacheStatsResponse& stats) {
                               BusiestFirst(stats.clients()), ClientRow),
                       Section(2, Join({"CALL SITE", "MISS REASONS", "UID"}, counters),
                               BusiestFirst(stats.call_sites()), CallSiteRow));
+}
+
+std::string Report(const v1::FlushCacheResponse& flushed) {
+  Table table(2);
+  table.Add({"Executables dropped",
+             absl::StrFormat("%d (%s)", flushed.executables(), HumanBytes(flushed.bytes()))});
+  table.Add({"Pinned entries kept", to_string(flushed.pinned_entries_kept())});
+  if (flushed.engines_pending() > 0)
+    table.Add({"Engines yet to flush", to_string(flushed.engines_pending())});
+  return table.Render();
+}
+
+std::string Report(const v1::ResizeCacheResponse& resized) {
+  return absl::StrFormat("Each device's budget is %s, and was %s\n",
+                         HumanBytes(resized.budget_bytes()),
+                         HumanBytes(resized.previous_budget_bytes()));
+}
+
+std::string Report(const v1::DrainResponse& drain) {
+  Table table(2);
+  table.Add({"Clients", to_string(drain.clients())});
+  table.Add({"New clients", Admission(drain.draining())});
+  return table.Render();
 }
 
 }  // namespace stfd::ctl

@@ -9,5 +9,8 @@ namespace stfd::ctl {
 
 std::string Report(const v1::GetStatusResponse& status);
 std::string Report(const v1::GetCacheStatsResponse& stats);
+std::string Report(const v1::FlushCacheResponse& flushed);
+std::string Report(const v1::ResizeCacheResponse& resized);
+std::string Report(const v1::DrainResponse& drain);
 
 }  // namespace stfd::ctl

@@ -183,6 +183,44 @@ TEST_F(CacheTest, RandomTrafficKeepsTheBudgetAndLeaksNothing) {
   EXPECT_EQ(cache_.usage().entries, 0U);
 }
 
+TEST_F(CacheTest, AFlushSparesPinsUnlessToldOtherwise) {
+  Run({1, CachePolicy::kPin});
+  Run({2});
+  Run({.key = 3, .bytes = 50});
+  const GraphCache::Flushed flushed = cache_.Flush(/*even_pinned=*/false);
+  EXPECT_EQ(flushed.executables, 2U);
+  EXPECT_EQ(flushed.bytes, 150U);
+  EXPECT_EQ(Run({1}).first, kReuse);
+  EXPECT_EQ(Run({2}), std::pair(kBuild, kEvicted));
+
+  EXPECT_EQ(cache_.Flush(/*even_pinned=*/true).executables, 2U);
+  EXPECT_EQ(Run({1}), std::pair(kBuild, kEvicted));
+  EXPECT_EQ(cache_.usage().pinned_entries, 0U);
+}
+
+TEST_F(CacheTest, AFlushEndsThePinOfAnEntryThatASmallerBudgetHadEvicted) {
+  Run({1, CachePolicy::kPin});
+  cache_.SetBudget(0);
+  cache_.SetBudget(500);
+  cache_.Flush(/*even_pinned=*/true);
+  EXPECT_EQ(Run({1}).first, kBuild);
+  EXPECT_EQ(cache_.usage().pinned_entries, 0U);
+}
+
+TEST_F(CacheTest, AFlushedExecutableOutlivesItsLaunch) {
+  const Decision running = Acquire({1});
+  const Decision failing = Acquire({2});
+  EXPECT_EQ(cache_.Flush(/*even_pinned=*/false).executables, 2U);
+  EXPECT_TRUE(dying_.empty());
+  EXPECT_EQ(Run({1}).first, kBuild);
+
+  cache_.Drop(*failing.instance, kNotAdmitted);
+  cache_.Release(*failing.instance);
+  cache_.Release(*running.instance);
+  DestroyEvicted();
+  EXPECT_EQ(cache_.usage().bytes, 100U);
+}
+
 TEST(CallSiteTable, StaysBounded) {
   CallSiteTable table;
   const Counters* first = &table.For("a.cc", 0);

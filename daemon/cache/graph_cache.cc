@@ -95,6 +95,7 @@ void GraphCache::Release(Instance& instance) {
 }
 
 void GraphCache::Drop(Instance& instance, CacheReason reason) {
+  if (instance.entry_ == nullptr) return;  // Flushed while it was being built or patched.
   Entry& entry = *std::exchange(instance.entry_, nullptr);
   std::erase(entry.instances, &instance);
   if (entry.instances.empty()) {
@@ -118,6 +119,29 @@ void GraphCache::Destroyed(uint64_t bytes) { dying_bytes_ -= bytes; }
 void GraphCache::SetBudget(uint64_t budget_bytes) {
   budget_bytes_ = budget_bytes;
   Shrink();
+}
+
+GraphCache::Flushed GraphCache::Flush(bool even_pinned) {
+  if (even_pinned) {
+    // Or a key that comes back would be pinned again.
+    ghosts_ = LruMap<uint64_t, Ghost>(kGhosts);
+    for (const auto& [key, entry] : entries_) entry->pinned = false;
+  }
+  std::vector<Instance*> victims;
+  uint64_t bytes = 0;
+  for (std::list<Instance>* list : {&probation_, &proven_}) {
+    for (Instance& instance : *list) {
+      if (IsPinned(instance)) continue;
+      victims.push_back(&instance);
+      bytes += instance.bytes_;
+    }
+  }
+  Evict(victims);
+  return {victims.size(), bytes};
+}
+
+bool GraphCache::IsPinned(const Instance& instance) {
+  return instance.entry_->pinned && instance.entry_->instances[0] == &instance;
 }
 
 void GraphCache::Shrink() {
@@ -149,8 +173,7 @@ std::vector<GraphCache::Instance*> GraphCache::Victims(uint64_t bytes, bool even
   for (std::list<Instance>* list : {&probation_, &proven_}) {
     for (Instance& instance : *list) {
       if (found >= bytes) return victims;
-      const bool pinned = instance.entry_->pinned && instance.entry_->instances[0] == &instance;
-      if (instance.launches_ > 0 || (pinned && !even_pinned)) continue;
+      if (instance.launches_ > 0 || (IsPinned(instance) && !even_pinned)) continue;
       victims.push_back(&instance);
       found += instance.bytes_;
     }

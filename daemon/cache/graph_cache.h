@@ -81,6 +81,11 @@ class GraphCache {
     uint64_t evictions = 0;
   };
 
+  struct Flushed {
+    uint64_t executables = 0;
+    uint64_t bytes = 0;
+  };
+
   // Takes a graph that no launch uses, and calls Destroyed(bytes) later, when it is gone.
   using Destroy = absl::AnyInvocable<void(std::unique_ptr<CachedGraph>, uint64_t bytes)>;
 
@@ -97,6 +102,8 @@ class GraphCache {
   void Destroyed(uint64_t bytes);
   bool HasDying() const { return dying_bytes_ > 0; }
   void SetBudget(uint64_t budget_bytes);
+  // Evicts all, or all but the pinned. Those in use are destroyed when they are released.
+  Flushed Flush(bool even_pinned);
   Usage usage() const;
 
  private:
@@ -112,6 +119,8 @@ class GraphCache {
     bool pinned = false;
   };
 
+  static constexpr size_t kGhosts = 16384;
+
   struct KeyHash {
     size_t operator()(const PlanKey* key) const { return key->hash; }
   };
@@ -119,6 +128,7 @@ class GraphCache {
     bool operator()(const PlanKey* a, const PlanKey* b) const { return a == b || *a == *b; }
   };
 
+  static bool IsPinned(const Instance& instance);
   static Instance* Choose(const Entry& entry, const Request& request);
   static void Lend(Instance& instance, const Request& request);
   Decision Miss(Entry* entry, const Request& request);
@@ -133,7 +143,7 @@ class GraphCache {
   uint64_t budget_bytes_;
   Destroy destroy_;
   absl::flat_hash_map<const PlanKey*, std::unique_ptr<Entry>, KeyHash, KeyEqual> entries_;
-  LruMap<uint64_t, Ghost> ghosts_{16384};
+  LruMap<uint64_t, Ghost> ghosts_{kGhosts};
 
   // Least recently used first. What was never reused goes first, so a scan evicts only itself.
   std::list<Instance> probation_;

@@ -160,6 +160,8 @@ bool IsLarge(const LinkedProgram& program, std::span<const View> views) {
 Async<absl::Status> Admission::FromRing(Command& command, ring::LaunchRecord record) {
   std::string_view file;
   std::vector<Binding> bindings;
+  constexpr uint32_t kUsualBindings = 6;  // Larger blocks are slow to allocate.
+  bindings.reserve(std::min(record.bindings, kUsualBindings));
   std::vector<FencePoint> fences;
   absl::Status decoded = command.client->ring->Decode(file, bindings, fences);
   if (!fences.empty()) decoded.Update(AddFencePoints(command, fences));
@@ -279,7 +281,7 @@ absl::Status Admission::SetOptions(Command& command, int policy, std::string_vie
   ASSIGN_OR_RETURN(command.policy,
                    DecodePolicy(policy != 0 ? policy : command.client->hello.cache_policy()));
   if (command.policy == CachePolicy::kDefault) command.policy = default_policy_;
-  command.call_site = &totals_.CallSite(file, line);
+  command.call_site = &totals_.CallSite(*command.client, file, line);
   return absl::OkStatus();
 }
 

@@ -20,10 +20,15 @@ namespace stfd {
 // One session, as the engine sees it. Only the engine's thread touches it. It lives until it is
 // closing and nothing is unfinished.
 struct Client {
-  Client(uint64_t client_id, uint32_t daemon_epoch, v1::Hello greeting)
-      : id(client_id), epoch(daemon_epoch), hello(std::move(greeting)), buffers(daemon_epoch) {}
+  Client(uint64_t client_id, uint32_t user, uint32_t daemon_epoch, v1::Hello greeting)
+      : id(client_id),
+        uid(user),
+        epoch(daemon_epoch),
+        hello(std::move(greeting)),
+        buffers(daemon_epoch) {}
 
   const uint64_t id;
+  const uint32_t uid;
   const uint32_t epoch;
   const v1::Hello hello;
   bool closing = false;

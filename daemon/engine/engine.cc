@@ -132,9 +132,10 @@ class Engine {
   void Handle(const std::shared_ptr<channel::ToEngine>& message, std::vector<posix::UniqueFd> fds) {
     if (message->has_settings()) return Configure(message->settings());
     if (message->has_send_snapshot()) return SendSnapshot(message->send_snapshot());
+    if (message->has_flush_cache()) return FlushCache(message->flush_cache());
     if (message->has_open_client()) {
-      clients_.push_back(
-          std::make_unique<Client>(message->client(), epoch_, message->open_client()));
+      clients_.push_back(std::make_unique<Client>(message->client(), message->uid(), epoch_,
+                                                  message->open_client()));
       by_id_.emplace(message->client(), clients_.back().get());
       return;
     }
@@ -151,6 +152,19 @@ class Engine {
     admission_.Configure(settings);
     calls_.SetFolders({settings.library_folders().begin(), settings.library_folders().end()});
     launcher_.SetCacheBudget(settings.cache_bytes());
+  }
+
+  void FlushCache(const v1::FlushCacheRequest& request) {
+    channel::FromEngine message;
+    v1::FlushCacheResponse& total = *message.mutable_cache_flushed();
+    for (size_t device = 0; device < machine_.devices().size(); ++device) {
+      const GraphCache::Flushed flushed = launcher_.FlushCache(device, request.include_pinned());
+      total.set_executables(total.executables() + flushed.executables);
+      total.set_bytes(total.bytes() + flushed.bytes);
+      total.set_pinned_entries_kept(total.pinned_entries_kept() +
+                                    launcher_.CacheUsage(device).pinned_entries);
+    }
+    channel_.Send(message);
   }
 
   void BeginClosing(Client& client) {

@@ -61,6 +61,20 @@ TEST(Engine, ARefusedPatchDropsTheExecutableAndStillGivesTheRightResult) {
   EXPECT_EQ(front.Snapshot().cache().devices(0).executables(), 1U);
 }
 
+TEST(Engine, NothingThatAGpuHeldBeforeIsLeftAroundANewBuffer) {
+  FakeFront front(kAmple);
+  const uint64_t client = front.AddClient();
+  TheWatch().as_used_gpu = true;
+  // In a slab, and in an allocation of its own that is rounded up.
+  for (const int counters : {1, 200'000}) {
+    front.CreateBuffer(client, counters);
+    const std::span<const char> memory = TheWatch().last_used_memory;
+    ASSERT_GT(memory.size(), counters * sizeof(int64_t));
+    EXPECT_EQ(std::string_view(memory.data(), memory.size()).find_first_not_of('\0'),
+              std::string_view::npos);
+  }
+}
+
 TEST(Engine, AGraphThatFindsNoMemoryIsIssuedWithoutOne) {
   FakeFront front(kAmple);
   const User user(front, "step");

@@ -51,6 +51,9 @@ class Launcher {
   Place LeastBusy() const;
 
   void SetCacheBudget(uint64_t bytes);  // Of each device.
+  GraphCache::Flushed FlushCache(Place device, bool even_pinned) {
+    return stations_[device].cache.Flush(even_pinned);
+  }
   GraphCache::Usage CacheUsage(Place device) const { return stations_[device].cache.usage(); }
 
  private:
@@ -77,6 +80,7 @@ class Launcher {
   void Extend(Lane& lane);
   Decision Decide(Command& command, const Lane& lane, GraphCache::Patience patience);
   void Start(Command& command, Lane& lane, const Decision& decision);
+  Async<absl::Status> House(Command& command, const Decision& decision);
   Detached Issue(Command& command, Decision decision);
   void End(Lane& lane);
   Detached Destroy(Station& station, std::unique_ptr<CachedGraph> graph, uint64_t bytes);

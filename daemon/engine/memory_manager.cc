@@ -43,6 +43,16 @@ std::string NameOfFile(const struct stat& file) {
   return absl::StrCat("file ", file.st_dev, " ", file.st_ino);
 }
 
+// CUDA does not promise that what another trust domain has freed is gone. All of it is zeroed,
+// because kernels, and clients that map it, also reach the bytes around their buffers.
+absl::StatusOr<std::unique_ptr<Memory>> AllocateZeroed(Device& device, uint64_t size) {
+  ASSIGN_OR_RETURN(std::unique_ptr<Memory> memory, device.Allocate(size));
+  // The host back end has its pages from Linux, which zeroes them.
+  if (device.info().compute_capability != 0)
+    RETURN_IF_ERROR(device.Zero(memory->address(), memory->size()));
+  return memory;
+}
+
 bool IsInSlab(const Buffer& buffer) { return buffer.size > 0 && buffer.size <= kLargestInSlab; }
 
 }  // namespace
@@ -82,11 +92,12 @@ Async<absl::StatusOr<Buffer>> MemoryManager::Create(ClientMemory& client,
   if (size == 0) co_return wanted;
   CO_ASSIGN_OR_RETURN(Buffer buffer, co_await Allocate(client, size, wanted.home, wanted.exported));
   buffer.kind = wanted.kind;
+  if (!IsInSlab(buffer)) co_return buffer;  // A new allocation is zero already.
   absl::Status zeroed;
   if (buffer.home != kHost) {
     co_await loop_.OnWorker(
         [&] { zeroed = machine_.device(buffer.home).Zero(buffer.AddressOf(0), size); });
-  } else if (IsInSlab(buffer)) {  // A new file is zero already.
+  } else {
     std::memset(buffer.allocation->mapping.data() + buffer.offset, 0, size);
   }
   if (zeroed.ok()) co_return buffer;
@@ -149,7 +160,7 @@ Async<MemoryManager::Opened> MemoryManager::Open(uint64_t size, Place home, bool
   } else {
     absl::StatusOr<std::unique_ptr<Memory>> memory;
     co_await loop_.OnWorker([&] {
-      memory = machine_.device(home).Allocate(RoundUp(size, Device::kAllocationGranularity));
+      memory = AllocateZeroed(machine_.device(home), RoundUp(size, Device::kAllocationGranularity));
     });
     CO_ASSIGN_OR_RETURN(allocation->memory, std::move(memory));
   }

@@ -45,7 +45,7 @@ class MemoryManager {
 
   // The buffer that the request asks for, without memory.
   absl::StatusOr<Buffer> Check(const v1::CreateBuffer& request) const;
-  // Its contents are undefined. `size` is not 0.
+  // It may hold what was freed to `client` earlier, and nothing else. `size` is not 0.
   Async<absl::StatusOr<Buffer>> Allocate(ClientMemory& client, uint64_t size, Place home,
                                          bool exported = false);
   Async<absl::StatusOr<Buffer>> Create(ClientMemory& client, const v1::CreateBuffer& request);

@@ -37,8 +37,9 @@ void Totals::Count(const Command& command) {
 }
 
 void Totals::ClientLeft(const Client& client) {
-  if (departed_.size() == limits::kDepartedClients) departed_.pop_front();
-  departed_.push_back(Describe(client));
+  std::deque<v1::ClientCacheStats>& departed = users_[client.uid].departed;
+  if (departed.size() == limits::kDepartedClients) departed.pop_front();
+  departed.push_back(Describe(client));
 }
 
 v1::ClientCacheStats Totals::Describe(const Client& client) {
@@ -46,6 +47,7 @@ v1::ClientCacheStats Totals::Describe(const Client& client) {
   row.set_client(client.id);
   row.set_name(client.hello.client_name());
   row.set_pid(client.hello.pid());
+  row.set_uid(client.uid);
   row.set_connected(!client.closing);
   *row.mutable_counters() = ToProto(client.counters);
   return row;
@@ -64,13 +66,16 @@ void Totals::DescribeDevice(Place device, const std::string& uuid, const GraphCa
 }
 
 void Totals::Describe(v1::GetCacheStatsResponse& stats) const {
-  stats.mutable_clients()->Add(departed_.begin(), departed_.end());
-  for (const auto& [site, counters] : call_sites_.rows()) {
-    if (counters.outcomes == Counters().outcomes) continue;  // All of its launches were refused.
-    v1::CallSiteCacheStats& row = *stats.add_call_sites();
-    row.mutable_call_site()->set_file(ValidUtf8(site.first, limits::kNameBytes));
-    row.mutable_call_site()->set_line(site.second);
-    *row.mutable_counters() = ToProto(counters);
+  for (const auto& [uid, user] : users_) {
+    stats.mutable_clients()->Add(user.departed.begin(), user.departed.end());
+    for (const auto& [site, counters] : user.call_sites.rows()) {
+      if (counters.outcomes == Counters().outcomes) continue;  // All of its launches were refused.
+      v1::CallSiteCacheStats& row = *stats.add_call_sites();
+      row.mutable_call_site()->set_file(ValidUtf8(site.first, limits::kNameBytes));
+      row.mutable_call_site()->set_line(site.second);
+      row.set_uid(uid);
+      *row.mutable_counters() = ToProto(counters);
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <deque>
+#include <map>
 #include <string_view>
 
 #include "daemon/cache/graph_cache.h"
@@ -14,7 +15,9 @@ namespace stfd {
 // The engine's cache statistics by device, client and call site.
 class Totals {
  public:
-  Counters& CallSite(std::string_view file, uint32_t line) { return call_sites_.For(file, line); }
+  Counters& CallSite(const Client& client, std::string_view file, uint32_t line) {
+    return users_[client.uid].call_sites.For(file, line);
+  }
 
   // For a launch that has run.
   void Count(const Command& command);
@@ -29,9 +32,14 @@ class Totals {
   static v1::ClientCacheStats Describe(const Client& client);
 
  private:
+  // Apart, so that no member of a trust domain can fill another's tables.
+  struct User {
+    CallSiteTable call_sites;
+    std::deque<v1::ClientCacheStats> departed;
+  };
+
   std::array<Counters, kMaxDevices> devices_;
-  CallSiteTable call_sites_;
-  std::deque<v1::ClientCacheStats> departed_;
+  std::map<uint32_t, User> users_;
 };
 
 }  // namespace stfd

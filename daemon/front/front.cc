@@ -5,12 +5,14 @@
 
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 #include <filesystem>
 #include <map>
 
 #include "absl/strings/str_join.h"
 #include "daemon/base/errors.h"
 #include "daemon/base/version.h"
+#include "daemon/front/caller.h"
 #include "daemon/front/engine_process.h"
 #include "daemon/front/hub.h"
 #include "daemon/front/listener.h"
@@ -81,18 +83,20 @@ absl::Status RunFront(const Options& options) {
   const posix::UniqueFd stop = CatchStopSignals();
   if (!stop) return SystemError("catching signals");
   AllowManyDescriptors();
+  unsetenv("GRPC_TRACE");  // gRPC would log whole messages, with their handles and tokens.
   ASSIGN_OR_RETURN(const std::filesystem::path state_folder, OpenStateFolder(options.state_dir));
   ASSIGN_OR_RETURN(const Hardware hardware, FindHardware(options));
   ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener,
                    Listener::Open(options.socket, options.socket_mode));
 
   Hub hub(options, hardware, state_folder);
-  std::map<uid_t, std::unique_ptr<UserServer>> servers;
+  std::map<Caller, std::unique_ptr<UserServer>> servers;
   spdlog::info("stfd {} listens on {} with the {} back end ({})", kDaemonVersion, options.socket,
                hardware.backend, NamesOf(hardware.devices));
   listener->Run(stop.get(), hub.tickets(), [&](uid_t uid, posix::UniqueFd connection) {
-    std::unique_ptr<UserServer>& server = servers[uid];
-    if (server == nullptr) server = UserServer::Start(hub, uid);
+    const Caller caller{uid, IsOperator(connection.get(), options.operator_group)};
+    std::unique_ptr<UserServer>& server = servers[caller];
+    if (server == nullptr) server = UserServer::Start(hub, caller);
     if (server != nullptr) server->Accept(std::move(connection));
   });
 

@@ -1,8 +1,12 @@
 #include "daemon/front/hub.h"
 
 #include <algorithm>
-#include <random>
+#include <future>
+#include <string_view>
 
+#include "absl/strings/str_join.h"
+#include "daemon/base/digest.h"
+#include "daemon/base/errors.h"
 #include "daemon/base/version.h"
 #include "daemon/channel/wire.h"
 #include "daemon/compile/toolchain.h"
@@ -12,11 +16,29 @@
 namespace stfd {
 namespace {
 
-uint32_t NewEpoch() {
-  // Below the top bit, so that ids are positive in languages that have only signed integers.
-  constexpr uint32_t kLargest = (1 << (63 - kSerialBits)) - 1;
-  std::random_device entropy;
-  return std::uniform_int_distribution<uint32_t>(1, kLargest)(entropy);
+// The cache adds sizes to its budget.
+constexpr uint64_t kLargestBudget = 1'000'000'000'000'000'000;
+
+absl::Status CheckOperator(const Caller& caller, std::string_view action) {
+  if (caller.is_operator) return absl::OkStatus();
+  spdlog::debug("user {} may not {}", caller.uid, action);
+  return Fail(ErrorKind::kPermissionDenied, "user ", caller.uid, " may not ", action,
+              "; that needs root, the daemon's own user or its --operator-group");
+}
+
+std::vector<uid_t> TrustDomainOf(const Options& options, uid_t uid) {
+  for (const std::vector<uid_t>& users : options.trust_domains) {
+    if (std::ranges::binary_search(users, uid)) return users;
+  }
+  return {uid};
+}
+
+// By all of its users, so that nobody who joins or leaves finds code that others have compiled.
+std::string FolderOfDomain(const std::vector<uid_t>& users) {
+  constexpr size_t kLongestName = 128;
+  const std::string name = absl::StrJoin(users, "+");
+  return name.size() <= kLongestName ? name
+                                     : absl::StrCat(users.front(), "+", Digest::Of(name).Hex());
 }
 
 std::filesystem::path HeadersFor(const Options& options, const Hardware& hardware) {
@@ -36,58 +58,69 @@ Hub::Hub(const Options& options, Hardware hardware, std::filesystem::path state_
     : options_(options),
       hardware_(std::move(hardware)),
       state_folder_(std::move(state_folder)),
-      epoch_(NewEpoch()),
       compiler_({.program = kOwnExecutable,
                  .compute_capability = hardware_.compute_capability(),
                  .host_compiler = options.host_compiler,
                  .state_folder = state_folder_,
                  .shipped_headers = HeadersFor(options, hardware_),
-                 .toolkit_headers = options.toolkit_headers}) {}
-
-uint64_t Hub::NewId() { return MakeId(epoch_, ++serial_); }
+                 .toolkit_headers = options.toolkit_headers,
+                 .sandbox = options.compiler_sandbox,
+                 .host_compiler_reads = options.host_compiler_reads}) {}
 
 Domain* Hub::DomainOf(uid_t uid) {
   const std::scoped_lock lock(mutex_);
   if (stopping_) return nullptr;
   std::unique_ptr<Domain>& domain = domains_[uid];
   if (domain == nullptr) {
+    const std::vector<uid_t> users = TrustDomainOf(options_, uid);
     const bool host_code =
         uid == geteuid() || std::ranges::count(options_.host_code_users, uid) > 0;
     domain = std::make_unique<Domain>(
-        Domain::Setup{
-            .uid = uid,
-            .backend = hardware_.backend,
-            .selection = options_.selection,
-            .idle_time = options_.engine_idle_time,
-            .poll_time = options_.poll_time,
-            .rights = {hardware_.IsGpu(), host_code},
-            .module_store = {state_folder_, std::to_string(uid), options_.module_cache_bytes},
-            .engine_came_or_went = [this] { ShareBudget(); }},
-        compiler_);
+        uid, SupervisorOf(users), compiler_,
+        ModuleStore::Options{state_folder_, FolderOfDomain(users), options_.module_cache_bytes},
+        Programs::Rights{hardware_.IsGpu(), host_code});
   }
   return domain.get();
 }
 
+Supervisor& Hub::SupervisorOf(const std::vector<uid_t>& users) {
+  std::unique_ptr<Supervisor>& supervisor = supervisors_[users.front()];
+  if (supervisor == nullptr) {
+    const auto share_budget = [this] {
+      const std::scoped_lock lock(mutex_);
+      ShareBudget();
+    };
+    supervisor =
+        std::make_unique<Supervisor>(Supervisor::Setup{.users = users,
+                                                       .draining = draining_,
+                                                       .backend = hardware_.backend,
+                                                       .selection = options_.selection,
+                                                       .idle_time = options_.engine_idle_time,
+                                                       .poll_time = options_.poll_time,
+                                                       .engine_came_or_went = share_budget});
+  }
+  return *supervisor;
+}
+
 void Hub::ShareBudget() {
-  const std::scoped_lock lock(mutex_);
-  const auto engines =
-      std::ranges::count_if(domains_, [](const auto& entry) { return entry.second->HasEngine(); });
+  const auto engines = std::ranges::count_if(
+      supervisors_, [](const auto& entry) { return entry.second->HasEngine(); });
   channel::Settings settings;
-  settings.set_epoch(epoch_);
-  settings.set_cache_bytes(options_.cache_bytes / std::max<uint64_t>(engines, 1));
+  settings.set_epoch(ids_.epoch());
+  settings.set_cache_bytes(cache_bytes_ / std::max<uint64_t>(engines, 1));
   settings.set_cache_policy(static_cast<v1::CachePolicy>(options_.cache_policy));
   settings.set_device_quota_bytes(options_.device_quota_bytes);
   settings.set_poll_ns(Nanoseconds(options_.poll_time));
   settings.mutable_library_folders()->Assign(options_.library_folders.begin(),
                                              options_.library_folders.end());
-  for (const auto& [uid, domain] : domains_) domain->Configure(settings);
+  for (const auto& [uid, supervisor] : supervisors_) supervisor->Configure(settings);
 }
 
 v1::Welcome Hub::Greeting() const {
   v1::Welcome welcome;
   welcome.set_protocol_version(kProtocolVersion);
   welcome.set_daemon_version(kDaemonVersion);
-  welcome.set_epoch(epoch_);
+  welcome.set_epoch(ids_.epoch());
   welcome.set_backend(hardware_.backend);
   for (const v1::Device& device : hardware_.devices) *welcome.add_devices() = device;
   for (const char* feature : {"ring", "descriptors", "model", "sharing", "fences", "library"}) {
@@ -109,54 +142,113 @@ v1::Welcome Hub::Greeting() const {
   return welcome;
 }
 
-std::vector<Domain*> Hub::Survey(uid_t caller) {
-  std::vector<Domain*> visible;
-  {
-    const std::scoped_lock lock(mutex_);
-    for (const auto& [uid, domain] : domains_) {
-      if (caller == uid || caller == 0 || caller == geteuid()) visible.push_back(domain.get());
-    }
+std::vector<Supervisor*> Hub::VisibleTo(const Caller& caller) {
+  std::vector<Supervisor*> visible;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [uid, supervisor] : supervisors_) {
+    if (caller.is_operator || supervisor->Serves(caller.uid)) visible.push_back(supervisor.get());
   }
+  return visible;
+}
+
+std::vector<Supervisor*> Hub::Survey(const Caller& caller) {
+  const std::vector<Supervisor*> visible = VisibleTo(caller);
   const Instant deadline = Clock::now() + std::chrono::milliseconds(500);
   std::vector<uint64_t> serials;
   serials.reserve(visible.size());
-  for (Domain* domain : visible) serials.push_back(domain->RequestSnapshot());
+  for (Supervisor* supervisor : visible) serials.push_back(supervisor->RequestSnapshot());
   for (size_t i = 0; i < visible.size(); ++i) visible[i]->AwaitSnapshot(serials[i], deadline);
   return visible;
 }
 
-v1::GetStatusResponse Hub::Status(uid_t caller) {
+v1::GetStatusResponse Hub::Status(const Caller& caller) {
   v1::GetStatusResponse status;
   status.set_daemon_version(kDaemonVersion);
   status.set_backend(hardware_.backend);
   status.set_pid(getpid());
   status.set_uptime_seconds(
       std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - started_).count());
-  status.set_epoch(epoch_);
+  status.set_epoch(ids_.epoch());
   for (const v1::Device& device : hardware_.devices) *status.add_devices() = device;
-  for (Domain* domain : Survey(caller)) domain->Describe(status);
+  for (Supervisor* supervisor : Survey(caller)) supervisor->Describe(caller, status);
+  status.set_caller_is_operator(caller.is_operator);
+  const std::scoped_lock lock(mutex_);
+  status.set_draining(draining_);
   return status;
 }
 
-v1::GetCacheStatsResponse Hub::CacheStats(uid_t caller) {
+v1::GetCacheStatsResponse Hub::CacheStats(const Caller& caller) {
   v1::GetCacheStatsResponse stats;
   for (const v1::Device& device : hardware_.devices) stats.add_devices()->set_device(device.uuid());
-  for (Domain* domain : Survey(caller)) domain->Describe(stats);
+  for (Supervisor* supervisor : Survey(caller)) supervisor->Describe(caller, stats);
+  const std::scoped_lock lock(mutex_);
   // With no engine to hold a share, the next one would get all of it.
   for (v1::DeviceCacheStats& device : *stats.mutable_devices()) {
-    if (device.budget_bytes() == 0) device.set_budget_bytes(options_.cache_bytes);
+    if (device.budget_bytes() == 0) device.set_budget_bytes(cache_bytes_);
   }
   return stats;
+}
+
+absl::StatusOr<v1::FlushCacheResponse> Hub::FlushCache(const Caller& caller,
+                                                       const v1::FlushCacheRequest& request) {
+  RETURN_IF_ERROR(CheckOperator(caller, "flush the cache"));
+  spdlog::info("user {} flushes the cache{}", caller.uid,
+               request.include_pinned() ? ", with its pinned entries" : "");
+  std::vector<std::future<v1::FlushCacheResponse>> answers;
+  for (Supervisor* supervisor : VisibleTo(caller))
+    answers.push_back(supervisor->FlushCache(request));
+  const Instant deadline = Clock::now() + std::chrono::seconds(5);
+  v1::FlushCacheResponse total;
+  for (std::future<v1::FlushCacheResponse>& answer : answers) {
+    if (answer.wait_until(deadline) != std::future_status::ready) {
+      total.set_engines_pending(total.engines_pending() + 1);
+      continue;
+    }
+    const v1::FlushCacheResponse one = answer.get();
+    total.set_executables(total.executables() + one.executables());
+    total.set_bytes(total.bytes() + one.bytes());
+    total.set_pinned_entries_kept(total.pinned_entries_kept() + one.pinned_entries_kept());
+  }
+  return total;
+}
+
+absl::StatusOr<v1::ResizeCacheResponse> Hub::ResizeCache(const Caller& caller,
+                                                         const v1::ResizeCacheRequest& request) {
+  RETURN_IF_ERROR(CheckOperator(caller, "resize the cache"));
+  if (!request.has_budget_bytes()) return Invalid("the request has no budget");
+  if (request.budget_bytes() > kLargestBudget)
+    return Invalid("a budget has at most ", kLargestBudget, " bytes, not ", request.budget_bytes());
+  v1::ResizeCacheResponse response;
+  const std::scoped_lock lock(mutex_);
+  spdlog::info("user {} resizes the cache from {} to {} bytes", caller.uid, cache_bytes_,
+               request.budget_bytes());
+  response.set_previous_budget_bytes(std::exchange(cache_bytes_, request.budget_bytes()));
+  response.set_budget_bytes(cache_bytes_);
+  ShareBudget();
+  return response;
+}
+
+absl::StatusOr<v1::DrainResponse> Hub::Drain(const Caller& caller,
+                                             const v1::DrainRequest& request) {
+  RETURN_IF_ERROR(CheckOperator(caller, request.undo() ? "end a drain" : "drain the daemon"));
+  v1::DrainResponse response;
+  const std::scoped_lock lock(mutex_);
+  spdlog::info("user {} {}", caller.uid, request.undo() ? "ends the drain" : "drains the daemon");
+  response.set_was_draining(std::exchange(draining_, !request.undo()));
+  response.set_draining(draining_);
+  for (const auto& [uid, supervisor] : supervisors_)
+    response.set_clients(response.clients() + supervisor->SetDraining(draining_));
+  return response;
 }
 
 void Hub::Stop() {
   {
     const std::scoped_lock lock(mutex_);
-    stopping_ = true;  // So the map no longer changes.
+    stopping_ = true;  // So the maps no longer change.
   }
   compiler_.Stop();
-  for (const auto& [uid, domain] : domains_) domain->Stop();
-  for (const auto& [uid, domain] : domains_) domain->Join();
+  for (const auto& [uid, supervisor] : supervisors_) supervisor->Stop();
+  for (const auto& [uid, supervisor] : supervisors_) supervisor->Join();
 }
 
 }  // namespace stfd

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -10,8 +9,11 @@
 #include <vector>
 
 #include "daemon/compile/compiler.h"
+#include "daemon/front/caller.h"
 #include "daemon/front/domain.h"
+#include "daemon/front/ids.h"
 #include "daemon/front/options.h"
+#include "daemon/front/supervisor.h"
 #include "daemon/front/tickets.h"
 
 namespace stfd {
@@ -30,7 +32,7 @@ class Hub {
   // `state_folder` is empty if there is none.
   Hub(const Options& options, Hardware hardware, std::filesystem::path state_folder);
 
-  uint64_t NewId();
+  uint64_t NewId() { return ids_.Next(); }
   Tickets& tickets() { return tickets_; }
   // Null once the daemon is stopping.
   Domain* DomainOf(uid_t uid);
@@ -39,28 +41,40 @@ class Hub {
   v1::Welcome Greeting() const;
 
   // These block for a moment while the engines report.
-  v1::GetStatusResponse Status(uid_t caller);
-  v1::GetCacheStatsResponse CacheStats(uid_t caller);
+  v1::GetStatusResponse Status(const Caller& caller);
+  v1::GetCacheStatsResponse CacheStats(const Caller& caller);
+
+  // These are refused unless the caller is an operator, and are logged. The first blocks.
+  absl::StatusOr<v1::FlushCacheResponse> FlushCache(const Caller& caller,
+                                                    const v1::FlushCacheRequest& request);
+  absl::StatusOr<v1::ResizeCacheResponse> ResizeCache(const Caller& caller,
+                                                      const v1::ResizeCacheRequest& request);
+  absl::StatusOr<v1::DrainResponse> Drain(const Caller& caller, const v1::DrainRequest& request);
 
   void Stop();
 
  private:
-  // Those that the caller may see, with fresh statistics.
-  std::vector<Domain*> Survey(uid_t caller);
+  std::vector<Supervisor*> VisibleTo(const Caller& caller);
+  // The same, with fresh statistics.
+  std::vector<Supervisor*> Survey(const Caller& caller);
+  // With the mutex held.
+  Supervisor& SupervisorOf(const std::vector<uid_t>& users);
   void ShareBudget();
 
   const Options options_;
   const Hardware hardware_;
   const std::filesystem::path state_folder_;
-  const uint32_t epoch_;
   const Instant started_ = Clock::now();
-  std::atomic<uint64_t> serial_ = 0;
+  Ids ids_;
   Tickets tickets_;
   Compiler compiler_;
 
-  std::mutex mutex_;  // Taken before any domain's.
+  std::mutex mutex_;  // Taken before any supervisor's.
   bool stopping_ = false;
-  std::map<uid_t, std::unique_ptr<Domain>> domains_;
+  bool draining_ = false;
+  uint64_t cache_bytes_ = options_.cache_bytes;
+  std::map<uid_t, std::unique_ptr<Supervisor>> supervisors_;  // By their lowest user.
+  std::map<uid_t, std::unique_ptr<Domain>> domains_;  // By user. Their workers use the supervisors.
 };
 
 }  // namespace stfd

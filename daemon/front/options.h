@@ -4,10 +4,12 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "daemon/base/clock.h"
+#include "daemon/compile/sandbox.h"
 #include "daemon/device/device.h"
 #include "daemon/ir/report.h"
 
@@ -34,7 +36,11 @@ struct Options {
   bool toolkit_headers = true;
   uint64_t module_cache_bytes = 256 << 20;  // Per trust domain.
   std::string host_compiler = "c++";
+  std::vector<std::string> host_compiler_reads;
+  SandboxKind compiler_sandbox = SandboxKind::kAuto;
   std::vector<uid_t> host_code_users;  // Beside the daemon's own.
+  std::optional<gid_t> operator_group;
+  std::vector<std::vector<uid_t>> trust_domains;  // Each ascending; no user is in two.
 };
 
 }  // namespace stfd

@@ -37,8 +37,19 @@ auto KeyOf(const v1::CallSiteCacheStats& row) {
 }
 
 template <typename Rows>
-void KeepLast(Rows& rows, int count) {
-  if (rows.size() > count) rows.DeleteSubrange(0, rows.size() - count);
+void KeepRows(Rows& rows, absl::FunctionRef<bool(uint32_t uid)> keep) {
+  int kept = 0;
+  for (int i = 0; i < rows.size(); ++i) {
+    if (keep(rows[i].uid())) rows.SwapElements(kept++, i);
+  }
+  rows.DeleteSubrange(kept, rows.size() - kept);
+}
+
+template <typename Rows>
+void KeepLastOfEachUser(Rows& rows, uint64_t count) {
+  std::map<uint32_t, uint64_t> left;
+  for (const auto& row : rows) ++left[row.uid()];
+  KeepRows(rows, [&](uint32_t uid) { return left[uid]-- <= count; });
 }
 
 }  // namespace
@@ -62,6 +73,11 @@ void Accumulate(const v1::GetCacheStatsResponse& more, v1::GetCacheStatsResponse
   }
 }
 
+void KeepUsers(v1::GetCacheStatsResponse& stats, absl::FunctionRef<bool(uint32_t uid)> keep) {
+  KeepRows(*stats.mutable_clients(), keep);
+  KeepRows(*stats.mutable_call_sites(), keep);
+}
+
 void Retire(v1::GetCacheStatsResponse last, v1::GetCacheStatsResponse& retired) {
   for (v1::DeviceCacheStats& device : *last.mutable_devices()) {
     v1::DeviceCacheStats counts_only;
@@ -71,8 +87,8 @@ void Retire(v1::GetCacheStatsResponse last, v1::GetCacheStatsResponse& retired) 
   }
   for (v1::ClientCacheStats& client : *last.mutable_clients()) client.set_connected(false);
   Accumulate(last, retired);
-  KeepLast(*retired.mutable_clients(), limits::kDepartedClients);
-  KeepLast(*retired.mutable_call_sites(), limits::kCallSites);
+  KeepLastOfEachUser(*retired.mutable_clients(), limits::kDepartedClients);
+  KeepLastOfEachUser(*retired.mutable_call_sites(), limits::kCallSites);
 }
 
 }  // namespace stfd

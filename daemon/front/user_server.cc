@@ -1,17 +1,26 @@
 #include "daemon/front/user_server.h"
 
+#include <algorithm>
+#include <climits>
 #include <deque>
 #include <mutex>
 #include <optional>
 
-#include "absl/log/globals.h"
+#include "absl/log/check.h"
 #include "daemon/base/errors.h"
+#include "daemon/channel/wire.h"
+#include "daemon/front/admin_gate.h"
+#include "daemon/front/grpc_log.h"
+#include "daemon/front/peer_limits.h"
+#include "daemon/front/request_parser.h"
 #include "daemon/front/session.h"
+#include "daemon/front/throttle.h"
+#include "daemon/front/unanswered_requests.h"
 #include "daemon/ir/limits.h"
+#include "grpcpp/alarm.h"
 #include "grpcpp/passive_listener.h"
 #include "grpcpp/server_builder.h"
 #include "proto/arena.h"
-#include "spdlog/spdlog.h"
 #include "stfd/v1/service.grpc.pb.h"
 
 namespace stfd {
@@ -20,35 +29,45 @@ namespace {
 grpc::Status ToGrpc(const absl::Status& why) {
   if (why.ok()) return grpc::Status::OK;
   const ErrorKind kind = KindOf(why);
-  return {kind == ErrorKind::kUnavailable  ? grpc::StatusCode::UNAVAILABLE
-          : kind == ErrorKind::kEngineLost ? grpc::StatusCode::ABORTED
-                                           : grpc::StatusCode::INVALID_ARGUMENT,
+  return {kind == ErrorKind::kUnavailable        ? grpc::StatusCode::UNAVAILABLE
+          : kind == ErrorKind::kEngineLost       ? grpc::StatusCode::ABORTED
+          : kind == ErrorKind::kPermissionDenied ? grpc::StatusCode::PERMISSION_DENIED
+                                                 : grpc::StatusCode::INVALID_ARGUMENT,
           std::string(why.message())};
 }
 
-// The memory that a request ties up until it has been answered.
-size_t WeightOf(const v1::SessionRequest& request) {
-  const v1::Command& command = request.command();
-  size_t bytes =
-      request.ByteSizeLong() + std::min(command.read().size_bytes(), limits::kChunkBytes);
-  for (const v1::Read& output : command.launch().outputs())
-    bytes += std::min(output.size_bytes(), limits::kChunkBytes);
-  return bytes;
+v1::SessionResponse Farewell(const absl::Status& why) {
+  v1::SessionResponse response;
+  *response.mutable_error() = ToProto(why);
+  return response;
 }
 
 // Carries one Session over gRPC. It stops reading while too much is unanswered or unsent.
-class GrpcStream final : public grpc::ServerBidiReactor<v1::SessionRequest, v1::SessionResponse>,
+class GrpcStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>,
                          public SessionStream {
  public:
-  static GrpcStream* Open(Hub& hub, uid_t uid) {
+  static GrpcStream* Open(Hub& hub, uid_t uid, Throttle& throttle) {
     const auto stream = std::make_shared<GrpcStream>();
     stream->session_ = std::make_shared<Session>(hub, uid, stream);  // The cycle ends in OnDone.
+    if (const absl::Status admitted = throttle.AdmitSession(); !admitted.ok()) {
+      stream->session_->OnEnded(admitted);
+      return stream.get();
+    }
+    stream->hello_alarm_.emplace().Set(std::chrono::system_clock::now() + peer_limits.hello_time,
+                                       [weak = std::weak_ptr(stream)](bool expired) {
+                                         if (const auto alive = expired ? weak.lock() : nullptr)
+                                           alive->EndUnlessGreeted();
+                                       });
     stream->ReadNext();
     return stream.get();
   }
 
   void ReadNext() override {
     Change([&] { may_read_ = true; });
+  }
+  void AddWeight(uint64_t tag, uint64_t bytes) override {
+    const std::scoped_lock lock(mutex_);
+    unanswered_.Grow(tag, bytes);
   }
   void Respond(v1::SessionResponse response) override {
     Change([&] {
@@ -62,29 +81,44 @@ class GrpcStream final : public grpc::ServerBidiReactor<v1::SessionRequest, v1::
   }
 
  private:
+  void EndUnlessGreeted() {
+    Change([&] {
+      if (greeted_ || final_status_) return;
+      const absl::Status why = Invalid("the session's hello did not come in time");
+      outbox_.push_back(Farewell(why));
+      final_status_ = ToGrpc(why);
+    });
+  }
+
   void OnReadDone(bool ok) override {
-    const std::shared_ptr<channel::ToEngine> message = std::move(incoming_);
-    const v1::SessionRequest& request = message->request().original();
-    // gRPC reports a request that does not parse as if the client had half-closed.
-    if (!ok && (request.tag() != 0 || request.body_case() != v1::SessionRequest::BODY_NOT_SET)) {
-      return session_->OnEnded(Invalid("a request does not parse; are all its strings UTF-8?"));
-    }
     if (!ok) return Change([&] { half_closed_ = true; });
+    hello_alarm_.reset();
+    const auto message = NewOnArena<channel::ToEngine>();
+    const absl::StatusOr<uint64_t> weight = ParseRequest(incoming_, *message->mutable_request());
+    incoming_.Clear();
+    if (!weight.ok()) return session_->OnEnded(weight.status());
     {
       const std::scoped_lock lock(mutex_);
-      ++unanswered_;
-      weight_ += WeightOf(request);
+      greeted_ = true;  // Any other first request ends the session.
+      unanswered_.Add(message->request().original().tag(), *weight);
     }
     session_->OnRequest(message);
   }
 
   void OnWriteDone(bool /*ok*/) override {
+    outgoing_.Clear();
     Change([&] {
       writing_ = false;
+      unanswered_.Remove(outbox_.front().tag());
       outbox_.pop_front();
-      // Tags need not be unique, so each answer takes off the average.
-      if (unanswered_ > 0) weight_ -= weight_ / unanswered_--;
     });
+  }
+
+  void Write(const v1::SessionResponse& response) {
+    bool owned = false;
+    CHECK(grpc::SerializationTraits<v1::SessionResponse>::Serialize(response, &outgoing_, &owned)
+              .ok());
+    StartWrite(&outgoing_);
   }
 
   void OnCancel() override {
@@ -103,7 +137,6 @@ class GrpcStream final : public grpc::ServerBidiReactor<v1::SessionRequest, v1::
   // that nothing follows Finish.
   template <typename Update>
   void Change(Update update) {
-    constexpr size_t kMaxWeight = 64 << 20;
     std::unique_lock lock(mutex_);
     update();
     if (driving_ || finished_) return;
@@ -117,18 +150,14 @@ class GrpcStream final : public grpc::ServerBidiReactor<v1::SessionRequest, v1::
     while (!finished_) {
       if (!writing_ && !outbox_.empty()) {
         writing_ = true;
-        unlocked([this, next = &outbox_.front()] { StartWrite(next); });
+        unlocked([this, next = &outbox_.front()] { Write(*next); });
       } else if (final_status_ && !writing_) {
         finished_ = true;
         unlocked([this] { ServerBidiReactor::Finish(*final_status_); });
-      } else if (may_read_ && !final_status_ && unanswered_ < limits::kRequestsInFlight &&
-                 weight_ < kMaxWeight) {
+      } else if (may_read_ && !final_status_ && unanswered_.HasRoom()) {
         may_read_ = false;
-        unlocked([this] {
-          incoming_ = NewOnArena<channel::ToEngine>();
-          StartRead(incoming_->mutable_request()->mutable_original());
-        });
-      } else if (half_closed_ && unanswered_ == 0) {
+        unlocked([this] { StartRead(&incoming_); });
+      } else if (half_closed_ && unanswered_.empty()) {
         half_closed_ = false;
         unlocked([&] { session->OnClientDone(); });
       } else {
@@ -139,13 +168,17 @@ class GrpcStream final : public grpc::ServerBidiReactor<v1::SessionRequest, v1::
     lock.unlock();
   }
 
-  std::shared_ptr<channel::ToEngine> incoming_;
+  // These belong to the read or write that is under way.
+  grpc::ByteBuffer incoming_;
+  grpc::ByteBuffer outgoing_;
+  std::optional<grpc::Alarm> hello_alarm_;
+
   std::mutex mutex_;
   std::shared_ptr<Session> session_;
   std::deque<v1::SessionResponse> outbox_;
   std::optional<grpc::Status> final_status_;
-  size_t unanswered_ = 0;
-  size_t weight_ = 0;
+  UnansweredRequests unanswered_;
+  bool greeted_ = false;
   bool may_read_ = false;
   bool half_closed_ = false;
   bool writing_ = false;
@@ -153,59 +186,93 @@ class GrpcStream final : public grpc::ServerBidiReactor<v1::SessionRequest, v1::
   bool finished_ = false;
 };
 
-class RuntimeService final : public v1::RuntimeService::CallbackService {
+// Requests come as bytes, so that they can be refused before they are parsed.
+class RuntimeService final
+    : public v1::RuntimeService::WithRawCallbackMethod_Session<v1::RuntimeService::Service> {
  public:
-  RuntimeService(Hub& hub, uid_t uid) : hub_(hub), uid_(uid) {}
+  RuntimeService(Hub& hub, uid_t uid, Throttle& throttle)
+      : hub_(hub), uid_(uid), throttle_(throttle) {}
 
-  grpc::ServerBidiReactor<v1::SessionRequest, v1::SessionResponse>* Session(
+  grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>* Session(
       grpc::CallbackServerContext* /*context*/) override {
-    return GrpcStream::Open(hub_, uid_);
+    return GrpcStream::Open(hub_, uid_, throttle_);
   }
 
  private:
   Hub& hub_;
   uid_t uid_;
+  Throttle& throttle_;
 };
 
 class AdminService final : public v1::AdminService::CallbackService {
  public:
-  AdminService(Hub& hub, uid_t uid) : hub_(hub), uid_(uid) {}
+  AdminService(Hub& hub, Caller caller) : hub_(hub), caller_(caller) {}
 
   grpc::ServerUnaryReactor* GetStatus(grpc::CallbackServerContext* context,
                                       const v1::GetStatusRequest* /*request*/,
                                       v1::GetStatusResponse* response) override {
-    return Answer(context, [=, this] { *response = hub_.Status(uid_); });
+    return Answer(context, response, [this] { return hub_.Status(caller_); });
   }
 
   grpc::ServerUnaryReactor* GetCacheStats(grpc::CallbackServerContext* context,
                                           const v1::GetCacheStatsRequest* /*request*/,
                                           v1::GetCacheStatsResponse* response) override {
-    return Answer(context, [=, this] { *response = hub_.CacheStats(uid_); });
+    return Answer(context, response, [this] { return hub_.CacheStats(caller_); });
+  }
+
+  grpc::ServerUnaryReactor* FlushCache(grpc::CallbackServerContext* context,
+                                       const v1::FlushCacheRequest* request,
+                                       v1::FlushCacheResponse* response) override {
+    return Answer(context, response, [=, this] { return hub_.FlushCache(caller_, *request); });
+  }
+
+  grpc::ServerUnaryReactor* ResizeCache(grpc::CallbackServerContext* context,
+                                        const v1::ResizeCacheRequest* request,
+                                        v1::ResizeCacheResponse* response) override {
+    return Answer(context, response, [=, this] { return hub_.ResizeCache(caller_, *request); });
+  }
+
+  grpc::ServerUnaryReactor* Drain(grpc::CallbackServerContext* context,
+                                  const v1::DrainRequest* request,
+                                  v1::DrainResponse* response) override {
+    return Answer(context, response, [=, this] { return hub_.Drain(caller_, *request); });
   }
 
  private:
   // gRPC's own threads must not block.
-  grpc::ServerUnaryReactor* Answer(grpc::CallbackServerContext* context,
-                                   std::function<void()> fill) {
+  template <typename Response, typename Work>
+  grpc::ServerUnaryReactor* Answer(grpc::CallbackServerContext* context, Response* response,
+                                   Work work) {
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    workers_.Post([reactor, fill = std::move(fill)] {
-      fill();
-      reactor->Finish(grpc::Status::OK);
+    workers_.Post([=] {
+      absl::StatusOr<Response> result = work();
+      if (result.ok()) *response = *std::move(result);
+      reactor->Finish(ToGrpc(result.status()));
     });
     return reactor;
   }
 
   Hub& hub_;
-  uid_t uid_;
+  const Caller caller_;
   WorkerPool workers_{4};
 };
 
 class GrpcServer final : public UserServer {
  public:
-  GrpcServer(Hub& hub, uid_t uid) : runtime_(hub, uid), admin_(hub, uid) {
+  GrpcServer(Hub& hub, Caller caller)
+      : throttle_(caller.uid, peer_limits.per_second),
+        runtime_(hub, caller.uid, throttle_),
+        admin_(hub, caller) {
     grpc::ServerBuilder builder;
-    builder.RegisterService(&runtime_).RegisterService(&admin_).SetMaxReceiveMessageSize(
+    builder.RegisterService(&runtime_).RegisterService(&gate_).SetMaxReceiveMessageSize(
         limits::kMessageBytes);
+    // Or a request could be of any size once it has been inflated.
+    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+    const auto hello_ms = static_cast<int>(
+        std::clamp<int64_t>(peer_limits.hello_time / std::chrono::milliseconds(1), 1, INT_MAX));
+    builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, hello_ms);
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, hello_ms);
     builder.experimental().AddPassiveListener(grpc::InsecureServerCredentials(), listener_);
     server_ = builder.BuildAndStart();
   }
@@ -217,23 +284,26 @@ class GrpcServer final : public UserServer {
   bool started() const { return server_ != nullptr; }
 
   void Accept(posix::UniqueFd connection) override {
+    if (!throttle_.AdmitConnection().ok()) return;
     const absl::Status accepted = listener_->AcceptConnectedFd(connection.Release());
-    if (!accepted.ok()) spdlog::warn("gRPC refused a connection: {}", accepted.message());
+    if (!accepted.ok())
+      throttle_.Warn(absl::StrCat("gRPC refused a connection: ", accepted.message()));
   }
 
  private:
+  Throttle throttle_;
   RuntimeService runtime_;
   AdminService admin_;
+  AdminGate gate_{admin_, throttle_};
   std::unique_ptr<grpc::experimental::PassiveListener> listener_;
   std::unique_ptr<grpc::Server> server_;
 };
 
 }  // namespace
 
-std::unique_ptr<UserServer> UserServer::Start(Hub& hub, uid_t uid) {
-  // Or gRPC would log every connection that ends.
-  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kError);
-  auto server = std::make_unique<GrpcServer>(hub, uid);
+std::unique_ptr<UserServer> UserServer::Start(Hub& hub, Caller caller) {
+  CaptureGrpcLog();
+  auto server = std::make_unique<GrpcServer>(hub, caller);
   return server->started() ? std::move(server) : nullptr;
 }
 

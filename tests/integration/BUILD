@@ -8,6 +8,13 @@ stfd_binary(
 )
 
 stfd_binary(
+    name = "forking_client",
+    testonly = True,
+    srcs = ["forking_client.cc"],
+    deps = ["//client/cpp:stfd"],
+)
+
+stfd_binary(
     name = "nvtx_logger.so",
     testonly = True,
     srcs = ["nvtx_logger.cc"],
@@ -23,7 +30,9 @@ stfd_test(
         "daemon_test.cc",
         "fixture.cc",
         "fixture.h",
+        "fork_test.cc",
         "library_test.cc",
+        "limits_test.cc",
         "model_test.cc",
         "mutation_test.cc",
         "protocol_test.cc",
@@ -31,12 +40,15 @@ stfd_test(
         "raw_session.h",
         "ring_test.cc",
         "stfctl_test.cc",
+        "users_test.cc",
     ],
     data = [
+        ":forking_client",
         ":nvtx_logger.so",
         ":worker",
     ],
     deps = [
+        "//client/cpp:admin",
         "//examples/support:private_daemon",
         "//posix",
         "//proto:layouts",

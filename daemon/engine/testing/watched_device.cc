@@ -79,9 +79,18 @@ class WatchedDevice final : public Device {
  public:
   WatchedDevice(Device& host, Place place) : host_(host), place_(place) {}
 
-  const DeviceInfo& info() const override { return host_.info(); }
+  const DeviceInfo& info() const override {
+    static const DeviceInfo kGpu{"GPU-used", "used", 1 << 30, 90};
+    return TheWatch().as_used_gpu ? kGpu : host_.info();
+  }
   absl::StatusOr<std::unique_ptr<Memory>> Allocate(uint64_t size) override {
-    return host_.Allocate(size);
+    ASSIGN_OR_RETURN(std::unique_ptr<Memory> memory, host_.Allocate(size));
+    if (TheWatch().as_used_gpu) {
+      RETURN_IF_ERROR(host_.Write(memory->address(), std::string(size, 'x')));
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the host back end's addresses are pointers.
+      TheWatch().last_used_memory = {reinterpret_cast<const char*>(memory->address()), size};
+    }
+    return memory;
   }
   absl::StatusOr<std::unique_ptr<Memory>> ImportIpc(std::string_view handle) override {
     return host_.ImportIpc(handle);

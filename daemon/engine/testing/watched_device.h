@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <span>
 
 #include "daemon/device/device.h"
 
@@ -11,6 +12,7 @@ namespace stfd::testing {
 struct Watch {
   std::atomic<bool> refuse_patches = false;
   std::atomic<bool> no_memory_for_graphs = false;
+  std::atomic<bool> as_used_gpu = false;  // Devices pose as GPUs, whose new memory is not zero.
   std::atomic<bool> gate_open = false;
   std::atomic<bool> hold_prepared_calls = false;
 
@@ -20,6 +22,7 @@ struct Watch {
   std::atomic<int> freezing_calls_beside_kernels = 0;
   std::atomic<int> prepared_calls = 0;  // By Machine::PrepareCall.
   std::atomic<int> prepared_calls_beside_kernels = 0;
+  std::span<const char> last_used_memory;  // That such a GPU has allocated.
 };
 
 Watch& TheWatch();

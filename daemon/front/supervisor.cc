@@ -1,7 +1,8 @@
-#include "daemon/front/domain.h"
+#include "daemon/front/supervisor.h"
 
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
 #include "daemon/base/errors.h"
 #include "daemon/channel/wire.h"
 #include "daemon/front/statistics.h"
@@ -14,41 +15,50 @@ constexpr Duration kStartTime = std::chrono::minutes(2);
 
 absl::Status Stopping() { return Fail(ErrorKind::kUnavailable, "the daemon is stopping"); }
 
+absl::Status Draining() {
+  return Fail(ErrorKind::kUnavailable, "the daemon is draining, and accepts no new clients");
+}
+
 }  // namespace
 
-Domain::Domain(Setup setup, Compiler& compiler)
+Supervisor::Supervisor(Setup setup)
     : setup_(std::move(setup)),
-      programs_(compiler, setup_.module_store, setup_.rights),
-      supervisor_([this] { Supervise(); }) {}
+      name_(absl::StrCat(setup_.users.size() > 1 ? "users " : "user ",
+                         absl::StrJoin(setup_.users, ","))),
+      draining_(setup_.draining),
+      thread_([this] { Supervise(); }) {}
 
-void Domain::Open(uint64_t id, const v1::Hello& hello, const std::shared_ptr<Client>& client) {
+void Supervisor::Open(uint64_t id, uid_t uid, const v1::Hello& hello,
+                      const std::shared_ptr<Client>& client) {
   std::unique_lock lock(mutex_);
-  if (stopping_) {
+  if (stopping_ || draining_) {
+    const absl::Status why = stopping_ ? Stopping() : Draining();
     lock.unlock();
-    return client->OnEnded(Stopping());
+    return client->OnEnded(why);
   }
-  const Member& member = members_[id] = {client, hello};
+  const Member& member = members_[id] = {client, uid, hello};
   if (!ready_) return changed_.notify_all();
   Introduce(id, member);
   lock.unlock();
   client->OnEngineReady();
 }
 
-void Domain::Introduce(uint64_t id, const Member& member) {
+void Supervisor::Introduce(uint64_t id, const Member& member) {
   channel::ToEngine message;
   message.set_client(id);
+  message.set_uid(member.uid);
   *message.mutable_open_client() = member.hello;
   engine_->channel().Send(message);
 }
 
-void Domain::Send(const channel::ToEngine& request, std::vector<posix::UniqueFd> fds) {
+void Supervisor::Send(const channel::ToEngine& request, std::vector<posix::UniqueFd> fds) {
   const std::scoped_lock lock(mutex_);
   const auto member = members_.find(request.client());
   if (ready_ && member != members_.end() && !member->second.closing)
     engine_->channel().Send(request, std::move(fds));
 }
 
-void Domain::Close(uint64_t id) {
+void Supervisor::Close(uint64_t id) {
   std::unique_lock lock(mutex_);
   const auto member = members_.find(id);
   if (member == members_.end() || std::exchange(member->second.closing, true)) return;
@@ -63,7 +73,7 @@ void Domain::Close(uint64_t id) {
   client->OnEnded(absl::OkStatus());
 }
 
-void Domain::Supervise() {
+void Supervisor::Supervise() {
   for (bool replace = false;;) {
     {
       std::unique_lock lock(mutex_);
@@ -81,7 +91,7 @@ void Domain::Supervise() {
 }
 
 // True if it died after it had started well.
-bool Domain::RunEngine() {
+bool Supervisor::RunEngine() {
   absl::StatusOr<std::unique_ptr<EngineProcess>> engine =
       EngineProcess::Start("engine", setup_.backend, setup_.selection);
   absl::Status cause = engine.ok() ? Listen(**engine) : engine.status();
@@ -95,6 +105,7 @@ bool Domain::RunEngine() {
   engine_ = nullptr;
   if (died) ++restarts_;
   Retire(std::exchange(snapshot_, {}).cache(), retired_);
+  for (auto& flush : std::exchange(flushes_, {})) flush.set_value({});
   changed_.notify_all();
   lock.unlock();
 
@@ -103,12 +114,12 @@ bool Domain::RunEngine() {
   const std::string why = cause.ok() ? "it " + exit : std::string(cause.message());
   if (stopping || was_idle) {
     cause = Stopping();
-    spdlog::info("the engine of user {} {}", setup_.uid, exit);
+    spdlog::info("the engine of {} {}", name_, exit);
   } else {
     cause = died ? Fail(ErrorKind::kEngineLost, "the engine died (", why,
                         "); this session's buffers are lost, so connect again")
                  : Fail(ErrorKind::kUnavailable, "the daemon cannot start an engine: ", why);
-    spdlog::error("the engine of user {} {}: {}", setup_.uid, died ? "died" : "did not start", why);
+    spdlog::error("the engine of {} {}: {}", name_, died ? "died" : "did not start", why);
   }
   for (const auto& [id, member] : members) member.client->OnEnded(cause);
   setup_.engine_came_or_went();
@@ -116,7 +127,7 @@ bool Domain::RunEngine() {
 }
 
 // Until the channel closes. Returns the engine's last words, if it had any.
-absl::Status Domain::Listen(EngineProcess& engine) {
+absl::Status Supervisor::Listen(EngineProcess& engine) {
   {
     const std::scoped_lock lock(mutex_);
     engine_ = &engine;
@@ -143,10 +154,12 @@ absl::Status Domain::Listen(EngineProcess& engine) {
     if (result == Channel::Result::kMessage) {
       if (message.has_fatal()) return FromProto(message.fatal());
       if (message.has_ready()) {
-        spdlog::info("the engine of user {} is ready (pid {})", setup_.uid, engine.pid());
+        spdlog::info("the engine of {} is ready (pid {})", name_, engine.pid());
         OnReady();
       } else if (message.has_snapshot()) {
         OnSnapshot(std::move(*message.mutable_snapshot()));
+      } else if (message.has_cache_flushed()) {
+        OnFlushed(message.cache_flushed());
       } else {
         OnClientMessage(message, std::move(fds));
         continue;
@@ -156,7 +169,7 @@ absl::Status Domain::Listen(EngineProcess& engine) {
   }
 }
 
-void Domain::OnReady() {
+void Supervisor::OnReady() {
   std::unique_lock lock(mutex_);
   ready_ = true;
   for (const auto& [id, member] : members_) Introduce(id, member);
@@ -165,16 +178,23 @@ void Domain::OnReady() {
   for (const auto& [id, member] : members) member.client->OnEngineReady();
 }
 
-void Domain::OnSnapshot(channel::Snapshot snapshot) {
-  for (auto& client : *snapshot.mutable_cache()->mutable_clients()) client.set_uid(setup_.uid);
-  for (auto& site : *snapshot.mutable_cache()->mutable_call_sites()) site.set_uid(setup_.uid);
+void Supervisor::OnSnapshot(channel::Snapshot snapshot) {
+  // Clients' code runs in the engine, so it must not be able to speak for other domains.
+  KeepUsers(*snapshot.mutable_cache(), [this](uint32_t uid) { return Serves(uid); });
   const std::scoped_lock lock(mutex_);
   snapshot.set_serial(std::max(snapshot.serial(), snapshot_.serial()));
   snapshot_ = std::move(snapshot);
   changed_.notify_all();
 }
 
-void Domain::OnClientMessage(channel::FromEngine& message, std::vector<posix::UniqueFd> fds) {
+void Supervisor::OnFlushed(const v1::FlushCacheResponse& flushed) {
+  const std::scoped_lock lock(mutex_);
+  if (flushes_.empty()) return;
+  flushes_.front().set_value(flushed);
+  flushes_.pop_front();
+}
+
+void Supervisor::OnClientMessage(channel::FromEngine& message, std::vector<posix::UniqueFd> fds) {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<Client> client = members_.at(message.client()).client;
   if (message.has_client_closed()) {
@@ -189,7 +209,7 @@ void Domain::OnClientMessage(channel::FromEngine& message, std::vector<posix::Un
   Close(message.client());
 }
 
-bool Domain::StopIfIdle() {
+bool Supervisor::StopIfIdle() {
   const std::scoped_lock lock(mutex_);
   const v1::GetCacheStatsResponse& cache = snapshot_.cache();
   if (!ready_ || !members_.empty() || Clock::now() - idle_since_ < setup_.idle_time ||
@@ -202,19 +222,48 @@ bool Domain::StopIfIdle() {
   return true;
 }
 
-bool Domain::HasEngine() {
+bool Supervisor::Serves(uid_t uid) const { return std::ranges::binary_search(setup_.users, uid); }
+
+bool Supervisor::HasEngine() {
   const std::scoped_lock lock(mutex_);
   return engine_ != nullptr;
 }
 
-void Domain::Configure(const channel::Settings& settings) {
+void Supervisor::Configure(const channel::Settings& settings) {
   channel::ToEngine message;
   *message.mutable_settings() = settings;
   const std::scoped_lock lock(mutex_);
   if (engine_ != nullptr) engine_->channel().Send(message);
 }
 
-uint64_t Domain::RequestSnapshot() {
+uint32_t Supervisor::SetDraining(bool draining) {
+  const std::scoped_lock lock(mutex_);
+  draining_ = draining;
+  return CountOpen();
+}
+
+uint32_t Supervisor::CountOpen(const Caller& caller) const {
+  return std::ranges::count_if(members_, [&](const auto& entry) {
+    return !entry.second.closing && caller.Sees(entry.second.uid);
+  });
+}
+
+std::future<v1::FlushCacheResponse> Supervisor::FlushCache(const v1::FlushCacheRequest& request) {
+  std::promise<v1::FlushCacheResponse> promise;
+  std::future<v1::FlushCacheResponse> answer = promise.get_future();
+  const std::scoped_lock lock(mutex_);
+  if (!ready_) {
+    promise.set_value({});
+    return answer;
+  }
+  channel::ToEngine message;
+  *message.mutable_flush_cache() = request;
+  engine_->channel().Send(message);
+  flushes_.push_back(std::move(promise));
+  return answer;
+}
+
+uint64_t Supervisor::RequestSnapshot() {
   const std::scoped_lock lock(mutex_);
   if (!ready_) return 0;
   channel::ToEngine message;
@@ -223,43 +272,43 @@ uint64_t Domain::RequestSnapshot() {
   return snapshots_asked_;
 }
 
-void Domain::AwaitSnapshot(uint64_t serial, Instant deadline) {
+void Supervisor::AwaitSnapshot(uint64_t serial, Instant deadline) {
   std::unique_lock lock(mutex_);
   changed_.wait_until(lock, deadline, [&] { return !ready_ || snapshot_.serial() >= serial; });
 }
 
-void Domain::Describe(v1::GetStatusResponse& status) {
+void Supervisor::Describe(const Caller& caller, v1::GetStatusResponse& status) {
   const std::scoped_lock lock(mutex_);
-  const auto clients =
-      std::ranges::count_if(members_, [](const auto& entry) { return !entry.second.closing; });
-  status.set_clients(status.clients() + clients);
+  status.set_clients(status.clients() + CountOpen(caller));
   if (engine_ == nullptr) return;
   v1::EngineStatus& engine = *status.add_engines() = snapshot_.engine();
   engine.set_pid(engine_->pid());
-  engine.set_uid(setup_.uid);
+  engine.set_uid(setup_.users.front());
+  engine.mutable_uids()->Assign(setup_.users.begin(), setup_.users.end());
   engine.set_ready(ready_);
-  engine.set_clients(clients);
+  engine.set_clients(CountOpen());
   engine.set_restarts(restarts_);
 }
 
-void Domain::Describe(v1::GetCacheStatsResponse& stats) {
+void Supervisor::Describe(const Caller& caller, v1::GetCacheStatsResponse& stats) {
   std::unique_lock lock(mutex_);
   const v1::GetCacheStatsResponse retired = retired_;
   const v1::GetCacheStatsResponse current = snapshot_.cache();
   lock.unlock();
   Accumulate(retired, stats);
   Accumulate(current, stats);
+  KeepUsers(stats, [&](uint32_t uid) { return caller.Sees(uid); });
 }
 
-void Domain::Stop() {
+void Supervisor::Stop() {
   const std::scoped_lock lock(mutex_);
   stopping_ = true;
   if (engine_ != nullptr) engine_->channel().Shutdown();
   changed_.notify_all();
 }
 
-void Domain::Join() {
-  if (supervisor_.joinable()) supervisor_.join();
+void Supervisor::Join() {
+  if (thread_.joinable()) thread_.join();
 }
 
 }  // namespace stfd
