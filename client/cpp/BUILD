@@ -17,10 +17,12 @@ stfd_library(
     srcs = [
         "descriptors.cc",
         "dial.cc",
+        "fork_guard.cc",
     ],
     hdrs = [
         "descriptors.h",
         "dial.h",
+        "fork_guard.h",
     ],
     deps = [
         ":headers",

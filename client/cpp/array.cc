@@ -8,6 +8,7 @@
 #include <deque>
 #include <functional>
 
+#include "client/cpp/fork_guard.h"
 #include "client/cpp/handle.h"
 #include "client/cpp/wire.h"
 #include "posix/mapping.h"
@@ -70,6 +71,11 @@ Buffer::Buffer(std::unique_ptr<detail::Handle> handle, uint64_t size, Accessibil
 
 uint64_t Buffer::id() const { return handle_ == nullptr ? 0 : handle_->id(); }
 
+std::byte* Buffer::data() const {
+  detail::ThrowIfForked();  // The pages are still the parent's.
+  return mapped_.get();
+}
+
 void Buffer::read(std::span<std::byte> into, uint64_t offset_bytes) const {
   Transfer(
       handle_.get(), size_, offset_bytes, into.size(),
@@ -126,6 +132,7 @@ bool Buffer::sealed() const { return std::atomic_ref(sealed_); }
 
 Future Buffer::release() {
   if (handle_ == nullptr) return {};
+  detail::ThrowIfForked();
   mapped_ = nullptr;
   return {handle_->connection(), handle_->Release()};
 }

@@ -3,10 +3,12 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <tuple>
 #include <unordered_set>
 
 #include "client/cpp/cuda_driver.h"
 #include "client/cpp/descriptors.h"
+#include "client/cpp/fork_guard.h"
 #include "client/cpp/heap.h"
 #include "client/cpp/prepared.h"
 #include "client/cpp/wire.h"
@@ -106,9 +108,9 @@ void SetCompileOptions(const CompileOptions& options, v1::LoadModule& load) {
 }  // namespace
 
 Client::Client(ClientOptions options)
-    : connection_(std::make_shared<Connection>(std::move(options))),
+    : connection_(detail::MakeUnforkable<Connection>(std::move(options))),
       submitted_(std::make_unique<detail::SubmitCache>()),
-      heap_(std::make_shared<detail::Heap>(connection_)) {}
+      heap_(detail::MakeUnforkable<detail::Heap>(connection_)) {}
 
 Client::Client(Client&&) noexcept = default;
 
@@ -124,6 +126,10 @@ Client& Client::operator=(Client&& other) noexcept {
 
 Client::~Client() {
   if (connection_ == nullptr) return;
+  if (detail::InForkedChild()) {
+    std::ignore = submitted_.release();  // Another thread may have been changing it.
+    return;
+  }
   connection_->FinishCallbacks();  // First, since they may launch more.
   connection_->WaitForAll();
   connection_->Close();
@@ -188,6 +194,7 @@ void Client::drop_named(std::string_view name) {
 }
 
 Buffer Client::borrow_bytes(void* device_pointer, uint64_t size) {
+  detail::ThrowIfForked();
   if (size == 0) return allocate(0, Accessibility::kDevice);  // Its pointer may well be null.
   const detail::cuda::Exported exported = detail::cuda::Export(device_pointer);
   return std::visit(

@@ -85,6 +85,7 @@ void Connection::OpenRing() {
 }
 
 void Connection::Require(const Feature& feature) const {
+  ThrowIfForked();
   if (std::ranges::count(welcome_.features(), feature.name) > 0) return;
   throw Error(
       ErrorCode::kUnsupported,
@@ -106,6 +107,7 @@ v1::SessionResponse Connection::Call(const std::shared_ptr<v1::SessionRequest>& 
 }
 
 v1::SessionResponse Connection::Ask(const std::shared_ptr<v1::SessionRequest>& request) {
+  ThrowIfForked();
   CheckSize(*request);
   const std::shared_ptr<Pending> pending = Post(request, nullptr);
   Wait(*pending);
@@ -115,6 +117,7 @@ v1::SessionResponse Connection::Ask(const std::shared_ptr<v1::SessionRequest>& r
 }
 
 std::shared_ptr<Pending> Connection::Send(v1::Command command) {
+  ThrowIfForked();
   const auto request = std::make_shared<v1::SessionRequest>();
   *request->mutable_command() = std::move(command);
   const std::scoped_lock sending(send_mutex_);
@@ -152,6 +155,7 @@ std::shared_ptr<Pending> Connection::Post(const std::shared_ptr<v1::SessionReque
 }
 
 std::shared_ptr<Pending> Connection::Send(Launch launch, std::optional<CUstream_st*> stream) {
+  ThrowIfForked();
   const std::scoped_lock sending(send_mutex_);
   const bool by_ring = uses_ring_ && ring_->Stage(launch);
   const auto request = by_ring ? nullptr : std::make_shared<v1::SessionRequest>();
@@ -212,6 +216,7 @@ bool Connection::Poll(Pending& pending) {
 }
 
 bool Connection::Wait(Pending& pending, Clock::time_point deadline) {
+  ThrowIfForked();
   if (Poll(pending)) return true;
   // Waking from sleep takes longer than most launches do.
   const Clock::time_point start = Clock::now();
@@ -255,6 +260,7 @@ void Connection::Finish(Pending& pending) {
 }
 
 void Connection::WaitForAll() {
+  ThrowIfForked();
   std::vector<std::shared_ptr<Pending>> all;
   {
     const std::scoped_lock lock(mutex_);
@@ -268,6 +274,7 @@ void Connection::WaitForAll() {
 }
 
 void Connection::Then(const std::shared_ptr<Pending>& pending, Future::Callback callback) {
+  ThrowIfForked();
   pending->observed = true;
   callbacks_.Add({[this, pending] { return Poll(*pending); },
                   [this, pending, callback = std::move(callback)] {
@@ -336,6 +343,7 @@ void Connection::KeepError(std::string_view context, const Error& error) {
 }
 
 void Connection::Abandon(Pending& pending) {
+  if (InForkedChild()) return;
   if (pending.done.load(std::memory_order_acquire) && !pending.error) return;
   const std::scoped_lock lock(mutex_);
   pending.abandoned = true;
@@ -348,6 +356,7 @@ void Connection::ThrowLater(std::string_view context, const Error& error) {
 }
 
 void Connection::ThrowUnobserved() {
+  ThrowIfForked();
   const uint32_t failures = uses_ring_ ? ring_->memory().control.failures.load() : 0;
   if (failures == failures_seen_ && !has_unobserved_) return;
   const std::scoped_lock lock(mutex_);

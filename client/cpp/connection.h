@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "client/cpp/callback_thread.h"
+#include "client/cpp/fork_guard.h"
 #include "client/cpp/launch.h"
 #include "client/cpp/pending.h"
 #include "client/cpp/ring_client.h"
@@ -41,7 +42,8 @@ inline constexpr Feature kLibrary = {"library", "library tasks or options for co
 inline constexpr Feature kMapDevice = {"map_device", "GPU memory that a client can map"};
 
 // One session: numbers its commands, sends them by either transport, and matches up the answers.
-// Thread-safe. Once the session has ended, every request fails with the reason.
+// Thread-safe. Once the session has ended, every request fails with the reason. In a forked child
+// every call throws before it takes a lock, but for those that destructors make, which do nothing.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   using Clock = std::chrono::steady_clock;
@@ -50,8 +52,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
   ~Connection() { Close(); }
 
   const ClientOptions& options() const { return options_; }
-  const v1::Welcome& welcome() const { return welcome_; }
-  bool uses_ring() const { return uses_ring_; }
+  const v1::Welcome& welcome() const {
+    ThrowIfForked();
+    return welcome_;
+  }
+  bool uses_ring() const {
+    ThrowIfForked();
+    return uses_ring_;
+  }
   // Throws kUnsupported if the daemon lacks it, since that would ignore what it does not know.
   void Require(const Feature& feature) const;
 
@@ -73,7 +81,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   // See Future::then.
   void Then(const std::shared_ptr<Pending>& pending, Future::Callback callback);
-  void FinishCallbacks() { callbacks_.Finish(); }
+  void FinishCallbacks() {
+    if (!InForkedChild()) callbacks_.Finish();
+  }
 
   // Nobody will look at its error.
   void Abandon(Pending& pending);

@@ -1,16 +1,35 @@
 #include "client/cpp/dial.h"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 
 #include <cerrno>
 #include <cstdlib>
+#include <optional>
 #include <system_error>
 
+#include "client/cpp/fork_guard.h"
 #include "grpcpp/create_channel_posix.h"
 #include "posix/socket.h"
 #include "stfd/error.h"
 
 namespace stfd::detail {
+namespace {
+
+// As posix::ConnectUnix.
+posix::UniqueFd ConnectUninherited(const std::string& path) {
+  const std::optional<sockaddr_un> address = posix::UnixAddress(path);
+  if (!address) {
+    errno = path.empty() ? ENOENT : ENAMETOOLONG;
+    return {};
+  }
+  posix::UniqueFd socket = OpenUninheritedSocket();
+  const auto* name = reinterpret_cast<const sockaddr*>(&*address);
+  if (!socket || TEMP_FAILURE_RETRY(connect(socket.get(), name, sizeof(*address))) != 0) return {};
+  return socket;
+}
+
+}  // namespace
 
 std::string SocketPath(const std::string& given) {
   if (!given.empty()) return given;
@@ -19,7 +38,8 @@ std::string SocketPath(const std::string& given) {
 }
 
 posix::UniqueFd Connect(const std::string& path) {
-  posix::UniqueFd socket = posix::ConnectUnix(path);
+  ThrowIfForked();
+  posix::UniqueFd socket = ConnectUninherited(path);
   if (socket) return socket;
   const int number = errno;
   const std::string message =
@@ -32,6 +52,7 @@ posix::UniqueFd Connect(const std::string& path) {
 // From a socket of our own, because gRPC would hide why it cannot connect, and would reconnect.
 std::shared_ptr<grpc::ChannelInterface> Dial(const std::string& path) {
   posix::UniqueFd socket = Connect(path);
+  DisableInForkedChildren();
   fcntl(socket.get(), F_SETFL, O_NONBLOCK);
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);

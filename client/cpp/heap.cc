@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/cpp/descriptors.h"
+#include "client/cpp/fork_guard.h"
 #include "client/cpp/wire.h"
 
 namespace stfd::detail {
@@ -44,6 +45,7 @@ Heap::~Heap() {
 
 void* Heap::Allocate(Accessibility accessibility, const std::string& device, size_t bytes,
                      size_t alignment) {
+  ThrowIfForked();
   if (!std::has_single_bit(alignment))
     ThrowInvalid(absl::StrCat("an alignment must be a power of two, and ", alignment, " is none"));
   if (bytes == 0) return nullptr;
@@ -84,7 +86,7 @@ Heap::Block Heap::Create(Accessibility accessibility, const std::string& device,
 }
 
 void Heap::Deallocate(void* pointer, std::optional<CUstream_st*> stream) {
-  if (pointer == nullptr) return;
+  if (pointer == nullptr || InForkedChild()) return;
   std::unique_lock lock(mutex_);
   auto found = by_address_.extract(reinterpret_cast<uintptr_t>(pointer));
   lock.unlock();
@@ -134,6 +136,7 @@ void Heap::FreePassed() {
 }
 
 void Heap::Trim() {
+  ThrowIfForked();
   std::unique_lock lock(mutex_);
   auto queues = std::exchange(deferred_, {});
   lock.unlock();
@@ -151,6 +154,7 @@ void Heap::Trim() {
 }
 
 AnyView Heap::ViewOf(const void* pointer, DataType type, const Extents& shape) {
+  ThrowIfForked();
   const uint64_t bytes = shape.count() * size_of(type);
   if (bytes == 0) return {EmptyBuffer(), 0, type, shape};
   const auto address = reinterpret_cast<uintptr_t>(pointer);

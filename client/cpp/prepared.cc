@@ -1,5 +1,6 @@
 #include "client/cpp/prepared.h"
 
+#include "client/cpp/fork_guard.h"
 #include "client/cpp/wire.h"
 #include "proto/arena.h"
 
@@ -60,6 +61,7 @@ std::shared_ptr<const PreparedState> SubmitCache::Get(const std::shared_ptr<Conn
                                                       const GraphBuilder& graph) {
   constexpr size_t kMaxEntries = 256;
   constexpr size_t kMaxKeyBytes = 32 << 20;
+  ThrowIfForked();
   std::string key = graph.Key();
   std::list<Entry> dropped;  // Released once the lock is.
   std::unique_lock lock(mutex_);

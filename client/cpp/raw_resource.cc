@@ -1,5 +1,6 @@
 #include "stfd/raw_resource.h"
 
+#include "client/cpp/fork_guard.h"
 #include "client/cpp/heap.h"
 #include "client/cpp/wire.h"
 
@@ -7,6 +8,7 @@ namespace stfd::detail {
 
 Resource::Resource(Client& client, Accessibility accessibility, const std::optional<Device>& device)
     : heap_(client.heap_), accessibility_(accessibility) {
+  ThrowIfForked();
   if (heap_ == nullptr) ThrowInvalid("the client has been moved from");
   if (accessibility != Accessibility::kDevice) return;
   client.connection_->Require(kMapDevice);

@@ -40,7 +40,7 @@ class Buffer {
 
   // Of a host buffer that the daemon owns; otherwise null. Touch it only while no unfinished
   // launch uses it. Once the buffer is sealed, writing here faults.
-  std::byte* data() const { return mapped_.get(); }
+  std::byte* data() const;
 
   template <Element T>
   View<T> view(const Extents& shape, uint64_t offset_bytes = 0, const Extents& strides = {}) const {
@@ -107,6 +107,8 @@ class Array : public View<T> {
 
   // From element `first` on.
   void write(std::span<const T> values, uint64_t first = 0) const {
+    if (first > UINT64_MAX / sizeof(T))
+      throw Error(ErrorCode::kInvalidArgument, "the offset of the first element overflows");
     buffer_.write(std::as_bytes(values), first * sizeof(T));
   }
 
