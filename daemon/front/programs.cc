@@ -40,8 +40,8 @@ SourceUnit TakeSource(v1::LoadModule& module) {
 
 Programs::Programs(Compiler& compiler, const ModuleStore::Options& store, Rights rights)
     : code_(compiler, store,
-            [user = store.domain](std::string_view text) {
-              spdlog::warn("user {}: {}", user, text);
+            [user = store.domain, this](std::string_view text) {
+              if (log_.Admit()) spdlog::warn("user {}: {}", user, text);
             }),
       rights_(rights) {}
 

@@ -7,6 +7,7 @@
 #include "daemon/base/lru_map.h"
 #include "daemon/channel/messages.pb.h"
 #include "daemon/compile/code_store.h"
+#include "daemon/front/rate_limiter.h"
 
 namespace stfd {
 
@@ -29,6 +30,7 @@ class Programs {
   absl::Status CompileModule(v1::LoadModule& module, channel::Code& code);
   absl::Status CheckRights(const Program& program) const;
 
+  RateLimiter log_ = RateLimiter::ForLog();
   CodeStore code_;
   const Rights rights_;
   std::mutex mutex_;

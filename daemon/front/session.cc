@@ -22,7 +22,7 @@ void Session::OnRequest(const std::shared_ptr<channel::ToEngine>& message) {
   const uint64_t tag = request.tag();
   if (domain_ == nullptr) {
     // Reading goes on once the engine is ready.
-    if (const absl::Status greeted = Greet(request); !greeted.ok()) {
+    if (const absl::Status greeted = Greet(message->request()); !greeted.ok()) {
       Refuse(tag, greeted);
       stream_->Finish(greeted);
     }
@@ -30,6 +30,15 @@ void Session::OnRequest(const std::shared_ptr<channel::ToEngine>& message) {
   }
 
   message->set_client(id_);
+  if (message->request().has_refusal()) {
+    // The engine counts a command, breaks its fences and releases its stream.
+    request.has_command() ? domain_.load()->Send(*message)
+                          : Refuse(tag, FromProto(message->request().refusal()));
+    return stream_->ReadNext();
+  }
+  // A few bytes of calls can grow to the largest graph, and later requests are read meanwhile.
+  if (!request.prepare().graph().subgraphs().empty())
+    stream_->AddWeight(tag, limits::kMessageBytes);
   const bool submits = request.command().launch().has_submit();
   const bool compiles = submits || request.has_prepare() || request.has_load_module();
   if (!request.has_command()) message->mutable_request()->set_id(hub_.NewId());
@@ -43,7 +52,9 @@ void Session::OnRequest(const std::shared_ptr<channel::ToEngine>& message) {
   if (!submits) stream_->ReadNext();
 }
 
-absl::Status Session::Greet(const v1::SessionRequest& request) {
+absl::Status Session::Greet(const channel::Request& given) {
+  if (given.has_refusal()) return FromProto(given.refusal());
+  const v1::SessionRequest& request = given.original();
   if (!request.has_hello()) return Invalid("a session's first request must be a hello");
   const v1::Hello& hello = request.hello();
   if (hello.protocol_version() == 0)
@@ -97,6 +108,8 @@ void Session::CompileAndForward(channel::ToEngine& message) {
     request.clear_graph();
     *request.mutable_refusal() = ToProto(compiled);
   }
+  // With its calls inlined and its code compiled.
+  if (command) stream_->AddWeight(request.original().tag(), request.graph().ByteSizeLong());
   domain.Send(message);
   if (command) stream_->ReadNext();
 }

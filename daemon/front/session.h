@@ -20,6 +20,8 @@ class SessionStream {
 
   // Allows one more call of Session::OnRequest, or the call of OnClientDone.
   virtual void ReadNext() = 0;
+  // An unanswered request ties up more memory than it did when it came.
+  virtual void AddWeight(uint64_t tag, uint64_t bytes) = 0;
   // Once for each request.
   virtual void Respond(v1::SessionResponse response) = 0;
   // After what has been responded. Only the first call counts.
@@ -32,7 +34,7 @@ class Session final : public Domain::Client, public std::enable_shared_from_this
   Session(Hub& hub, uid_t uid, std::shared_ptr<SessionStream> stream);
   ~Session() override;
 
-  // The request has been read straight into the message that takes it to the engine.
+  // ParseRequest has read it straight into the message that takes it to the engine.
   void OnRequest(const std::shared_ptr<channel::ToEngine>& message);
   // It has gone, or has had all its answers and will ask no more. On any thread.
   void OnClientDone();
@@ -42,7 +44,7 @@ class Session final : public Domain::Client, public std::enable_shared_from_this
   void OnEnded(const absl::Status& why) override;
 
  private:
-  absl::Status Greet(const v1::SessionRequest& request);
+  absl::Status Greet(const channel::Request& given);
   absl::Status Forward(const channel::ToEngine& message);
   void CompileAndForward(channel::ToEngine& message);
   void Refuse(uint64_t tag, const absl::Status& error);
