@@ -246,8 +246,9 @@ class AdminService final : public v1::AdminService::CallbackService {
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
     workers_.Post([=] {
       absl::StatusOr<Response> result = work();
-      if (result.ok()) *response = *std::move(result);
-      reactor->Finish(ToGrpc(result.status()));
+      if (!result.ok()) return reactor->Finish(ToGrpc(result.status()));
+      *response = *std::move(result);
+      reactor->Finish(grpc::Status::OK);
     });
     return reactor;
   }
