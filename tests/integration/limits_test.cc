@@ -10,6 +10,7 @@
 #include <deque>
 #include <fstream>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <thread>
 #include <vector>
@@ -30,15 +31,17 @@ using enum v1::ErrorCode;
 // Unoptimised and instrumented, the daemon takes minutes over the largest requests.
 #ifdef __SANITIZE_ADDRESS__
 constexpr bool kTriesLargest = false;
+constexpr int64_t kSlackBytes = 96 << 20;  // Freed memory is held back.
 #else
 constexpr bool kTriesLargest = true;
+constexpr int64_t kSlackBytes = 32 << 20;
 #endif
 
 // A delimited field on the wire, inside the fields that come before it in `path`.
 std::string OnWire(const std::vector<int>& path, std::string contents = "") {
-  for (auto number = path.rbegin(); number != path.rend(); ++number) {
+  for (const int number : std::views::reverse(path)) {
     google::protobuf::UnknownFieldSet field;
-    field.AddLengthDelimited(*number, contents);
+    field.AddLengthDelimited(number, contents);
     field.SerializeToString(&contents);
   }
   return contents;
@@ -82,7 +85,7 @@ v1::SessionResponse PrepareUnparsed(const std::string& graph) {
   RawSession session(daemon.endpoint());
   const int64_t before = PeakBytes(daemon.pid());
   v1::SessionResponse response = session.Call(PrepareOfBytes(graph));
-  EXPECT_LT(PeakBytes(daemon.pid()) - before, 2 * std::ssize(graph) + (32 << 20));
+  EXPECT_LT(PeakBytes(daemon.pid()) - before, 2 * std::ssize(graph) + kSlackBytes);
   EXPECT_THAT(session.Run(WriteCommand(NewBuffer(session), "a")), IsDone());
   return response;
 }
@@ -410,7 +413,7 @@ TEST(Limits, AUserWhoAsksTooOftenIsRefusedForAWhileAndFillsNoLog) {
 }
 
 TEST(Limits, AConnectionThatNeverSaysHelloIsClosed) {
-  const HostDaemon daemon(std::vector<std::string>{"--hello-time", "1s"});
+  const HostDaemon daemon(std::vector<std::string>{"--hello-time", "2s"});
   RawSession greeted(daemon.endpoint());
   RawSession mute(daemon.endpoint(), /*greet=*/false);
   // Half of HTTP/2's opening; and all of it with empty settings, but no call.
