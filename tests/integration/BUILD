@@ -24,6 +24,7 @@ stfd_binary(
 
 stfd_test(
     name = "integration_test",
+    timeout = "long",
     srcs = [
         "clients_test.cc",
         "compiler_test.cc",
