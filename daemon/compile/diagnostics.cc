@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "daemon/base/text.h"
@@ -30,8 +31,9 @@ bool IsError(std::string_view line) {
 std::string Summarise(std::string_view error, std::string_view details) {
   // NVRTC compiles name expressions as pragmas in a file of its own.
   constexpr std::string_view kPragma = "#pragma nv_mangled_name ";
-  if (const size_t pragma = details.find(kPragma);
-      error.starts_with("__nv_name_map") && pragma != std::string_view::npos) {
+  if (const size_t pragma = details.find(kPragma); error.starts_with("__nv_name_map") &&
+                                                   pragma != std::string_view::npos &&
+                                                   absl::StrContains(error, ':')) {
     const std::string_view rest = details.substr(pragma + kPragma.size());
     return absl::StrCat("name expression ", Quoted(rest.substr(0, rest.find('\n'))),
                         ValidUtf8(error.substr(error.find(':')), kMaxErrorBytes));

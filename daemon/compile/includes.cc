@@ -3,7 +3,6 @@
 #include <string>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_replace.h"
 
 namespace stfd {
 namespace {
@@ -15,10 +14,26 @@ bool OpensDirective(std::string_view before) {
          before.ends_with("__has_");
 }
 
+// GCC allows spaces after the backslash.
+std::string JoinContinuedLines(std::string_view text) {
+  std::string joined;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '\\') {
+      const size_t end = text.find_first_not_of(" \t\f\v\r", at + 1);
+      if (end != std::string_view::npos && text[end] == '\n') {
+        at = end;
+        continue;
+      }
+    }
+    joined += text[at];
+  }
+  return joined;
+}
+
 }  // namespace
 
 bool MayIncludeFiles(std::string_view text) {
-  const std::string spliced = absl::StrReplaceAll(text, {{"\\\n", ""}, {"\\\r\n", ""}});
+  const std::string spliced = JoinContinuedLines(text);
   const std::string_view all = spliced;
   for (const std::string_view word : {"include", "import", "embed"}) {
     for (size_t at = all.find(word); at != std::string_view::npos; at = all.find(word, at + 1)) {

@@ -75,9 +75,10 @@ TEST(SourceUnit, ItsDigestCoversEveryOption) {
 }
 
 TEST(Includes, AreFoundHoweverTheyAreSpelt) {
-  for (const char* text : {"#include <cmath>", " # include NAME", "#inc\\\nlude <a.h>",
-                           "#/**/include <a.h>", "%:include <a.h>", "#if __has_include(<a.h>)",
-                           "#embed <a.h>", "asm(\".incbin \\\"a\\\"\");"}) {
+  for (const char* text :
+       {"#include <cmath>", " # include NAME", "#inc\\\nlude <a.h>", "#/**/include <a.h>",
+        "%:include <a.h>", "#if __has_include(<a.h>)", "#embed <a.h>", "#inc\\ \t\r\nlude <a.h>",
+        "asm(\".incbin \\\"a\\\"\");"}) {
     EXPECT_TRUE(MayIncludeFiles(text)) << text;
   }
   EXPECT_FALSE(MayIncludeFiles("y = include + embed;  // include a.h"));
@@ -94,6 +95,9 @@ TEST(FirstError, SkipsWhatOnlySpeaksOfErrors) {
                        "collect2: error: ld returned 1 exit status\n"),
             "task.cc:(.text+0x5): undefined reference to `g'");
   EXPECT_EQ(FirstError("out of \xff memory\nsorry"), "out of ? memory");
+  // A client's text can put any line into the log.
+  EXPECT_EQ(FirstError("__nv_name_map; error\n#pragma nv_mangled_name f\n"),
+            "__nv_name_map; error");
 }
 
 }  // namespace

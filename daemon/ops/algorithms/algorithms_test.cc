@@ -133,11 +133,12 @@ TEST(GeneratorTest, TypesOfOneSizeShareCodeOnlyWhereTheyActAlike) {
 TEST(ClientFunctionTest, TellsStatementsFromExpressions) {
   for (const char* text :
        {"return a + b", "auto c = a; return c;", "if (a) { return a; } else { return b; } // }",
-        "int n = 1'000; return n", "char c = '\"'; return c;"}) {
+        "int n = 1'000; return n", "x -= 5; x > 0", "char c = '\"'; return c;"}) {
     EXPECT_TRUE(IsStatements(text)) << text;
   }
-  for (const char* text : {"a + b;", "a /* return */ + b // return", "returned(a)", "int{a}",
-                           "[&] { return a; }() + b", R"("\" return"[a])", "/*", "\"\\", ""}) {
+  for (const char* text :
+       {"a + b;", "a + b;; // sum", "a /* return */ + b // return", "returned(a)", "int{a}",
+        "[&] { return a; }() + b", R"("\" return"[a])", "/*", "\"\\", ""}) {
     EXPECT_FALSE(IsStatements(text)) << text;
   }
 }

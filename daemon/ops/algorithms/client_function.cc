@@ -43,6 +43,7 @@ size_t TokenLength(std::string_view text) {
 bool IsStatements(std::string_view text) {
   int depth = 0;
   bool returns = false;
+  bool ended = false;
   std::string_view last;
   while (!(text = absl::StripLeadingAsciiWhitespace(text)).empty()) {
     const std::string_view token = text.substr(0, TokenLength(text));
@@ -50,7 +51,11 @@ bool IsStatements(std::string_view text) {
     if (token == "return" && depth == 0) return true;
     returns |= token == "return";
     depth += (token == "{") - (token == "}");
-    if (token != ";" && !token.starts_with("//") && !token.starts_with("/*")) last = token;
+    ended |= token == ";" && depth == 0;
+    if (token == ";" || token.starts_with("//") || token.starts_with("/*")) continue;
+    // As an expression, all after its first statement would be skipped.
+    if (ended) return true;
+    last = token;
   }
   // Every return is within braces: those of a last statement, or of a lambda that is then called.
   return returns && last == "}";

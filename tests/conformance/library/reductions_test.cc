@@ -1,11 +1,13 @@
 // reduce, segmented_reduce, arg_min and arg_max.
 #include <cstddef>
+#include <cstdint>
 #include <utility>
 #include <vector>
 
 #include "tests/conformance/library/algorithms.h"
 #include "tests/conformance/library/dice.h"
 #include "tests/conformance/library/fixture.h"
+#include "tests/support/checks.h"
 
 namespace stfd::test {
 namespace {
@@ -139,6 +141,21 @@ TEST_P(Library, OffsetsThatFallOrLieOutsideTheValuesFailTheLaunch) {
   };
   ExpectFailures(of_nothing(0), {of_nothing(1), of_nothing(Highest(kInt32))},
                  ErrorCode::kOutOfBounds);
+}
+
+// Summing every rising pair would take 10^14 loads.
+TEST_P(Library, OffsetsThatFallAgainAndAgainAreNotAllFollowed) {
+  constexpr int64_t kValues = 100'000'000;
+  const Array<uint8_t> values = client().zeros<uint8_t>({kValues});
+  for (const int64_t segments : {300'000, 2'000'000}) {
+    std::vector<int32_t> zigzag(segments + 1);
+    for (int64_t i = 1; i <= segments; i += 2) zigzag[i] = kValues;
+    const Array<int32_t> offsets = client().array(zigzag);
+    const Array<int32_t> sums = client().zeros<int32_t>({segments});
+    Graph graph;
+    graph.segmented_reduce(values, offsets, sums, kSum);
+    EXPECT_EQ(ErrorOf([&] { client().submit(graph).wait(); }).code(), ErrorCode::kOutOfBounds);
+  }
 }
 
 TEST_P(Library, ArgReduceFindsTheFirstOfEqualElementsAndSkipsNan) {

@@ -13,7 +13,13 @@ STFD_PASS(1, kBlockThreads) {
   __shared__ bool left_to_block[kBlockThreads];
   const auto c = p.Constants<SegmentsConstants>();
   Entries entries(p);
-  const auto merge = [&](const Job& job, const Segment& segment) {
+  const auto merge = [&](const Job& job, Segment segment) {
+    // Between offsets that fall, every segment can span all the entries. Once that has been
+    // reported the results are undefined, so long ones are not worth their quadratic time.
+    if (segment.end - segment.begin > kLongSegmentEntries * job.Members() &&
+        *(const volatile uint64_t*)p.violation != 0) {
+      segment = Segment();
+    }
     return MergeTeam(MergeStrided<4>(segment.begin + job.Member(), segment.end, job.Members(),
                                      [&](Word i) { return entries.At(i); }),
                      job.width);
