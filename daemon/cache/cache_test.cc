@@ -87,6 +87,22 @@ TEST_F(CacheTest, ABusyExecutableIsQueuedOnlyBehindItself) {
   EXPECT_EQ(cache_.usage().executables, 3U);
 }
 
+TEST_F(CacheTest, ClientsThatTakeTurnsEndUpWithAnExecutableEach) {
+  for (uint64_t turn = 0; turn < 3000; ++turn) Run({.key = 1, .client = turn % 3});
+  EXPECT_EQ(cache_.usage().executables, 3U);
+}
+
+TEST_F(CacheTest, ClientsThatComeOnceShareOneExecutable) {
+  for (uint64_t client = 0; client < 1000; ++client) Run({.key = 1, .client = client});
+  EXPECT_EQ(cache_.usage().executables, 1U);
+}
+
+TEST_F(CacheTest, TakingTurnsEvictsNothing) {
+  Fill();
+  for (uint64_t turn = 0; turn < 1000; ++turn)
+    ASSERT_EQ(Run({.key = 1, .client = turn % 3}).first, kReuse);
+}
+
 TEST_F(CacheTest, AClientGetsTheExecutableThatNeedsNoPatch) {
   const int a = 0;
   const int b = 0;

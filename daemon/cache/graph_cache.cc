@@ -14,6 +14,10 @@ GraphCache::Decision GraphCache::Acquire(const Request& request) {
   entry.pinned |= request.policy == CachePolicy::kPin;
   Instance* instance = Choose(entry, request);
   if (instance == nullptr) return Miss(&entry, request);
+  if (instance->client_ != request.client && IsFoughtOver(entry, *instance, request.client) &&
+      HasRoomFor(instance->bytes_)) {
+    return Miss(&entry, request);
+  }
   Promote(*instance);
   Lend(*instance, request);
   return {.action = Action::kReuse, .instance = instance};
@@ -32,6 +36,17 @@ GraphCache::Instance* GraphCache::Choose(const Entry& entry, const Request& requ
   return best;
 }
 
+// With fewer instances than regular clients, each takes another's and patches it, for ever. Once
+// that has cost as much as building would, they get one more.
+bool GraphCache::IsFoughtOver(Entry& entry, const Instance& instance, uint64_t taker) {
+  constexpr uint32_t kTheftsPerBuild = 64;
+  constexpr size_t kRemembered = 64;
+  if (std::erase(entry.robbed, taker) > 0) ++entry.thefts;
+  if (entry.robbed.size() == kRemembered) entry.robbed.erase(entry.robbed.begin());
+  entry.robbed.push_back(instance.client_);
+  return entry.thefts >= kTheftsPerBuild;
+}
+
 void GraphCache::Lend(Instance& instance, const Request& request) {
   ++instance.launches_;
   instance.client_ = request.client;
@@ -46,7 +61,7 @@ GraphCache::Decision GraphCache::Miss(Entry* entry, const Request& request) {
   const CacheReason reason = entry != nullptr   ? CacheReason::kAllBusy
                              : ghost != nullptr ? ghost->fate
                                                 : CacheReason::kFirstSeen;
-  if (live_bytes_ + dying_bytes_ + bytes <= budget_bytes_) {
+  if (HasRoomFor(bytes)) {
     const bool was_pinned = ghost != nullptr && ghost->pinned;
     const bool new_to_priority =
         entry != nullptr && std::ranges::none_of(entry->instances, [&](const Instance* instance) {
@@ -91,6 +106,7 @@ GraphCache::Instance& GraphCache::Insert(Entry* entry, const Request& request, u
   instance.bytes_ = bytes;
   instance.priority_ = request.priority;
   entry->instances.push_back(&instance);
+  entry->thefts = 0;
   live_bytes_ += bytes;
   Lend(instance, request);
   return instance;

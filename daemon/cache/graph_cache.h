@@ -120,7 +120,9 @@ class GraphCache {
   struct Entry {
     std::shared_ptr<const PlanKey> key;
     std::vector<Instance*> instances;
-    bool pinned = false;  // Its first instance is then not evicted.
+    bool pinned = false;           // Its first instance is then not evicted.
+    std::vector<uint64_t> robbed;  // The latest clients whose instance another has taken.
+    uint32_t thefts = 0;           // By those, since an instance was last added.
   };
 
   // What is remembered of a key that has no entry.
@@ -140,7 +142,11 @@ class GraphCache {
 
   static bool IsPinned(const Instance& instance);
   static Instance* Choose(const Entry& entry, const Request& request);
+  static bool IsFoughtOver(Entry& entry, const Instance& instance, uint64_t taker);
   static void Lend(Instance& instance, const Request& request);
+  bool HasRoomFor(uint64_t bytes) const {
+    return bytes <= budget_bytes_ && live_bytes_ + dying_bytes_ + bytes <= budget_bytes_;
+  }
   Decision Miss(Entry* entry, const Request& request);
   Instance& Insert(Entry* entry, const Request& request, uint64_t bytes);
   void MoveTo(std::list<Instance>& list, Instance& instance);

@@ -92,7 +92,7 @@ class Queue {
 
   // A number, counting from 1, that Reached() passes when all that came before has finished.
   virtual absl::StatusOr<uint64_t> Mark() = 0;
-  // From any thread. Costs one load.
+  // On the thread that marks, also while another adds. Costs a load or two.
   virtual uint64_t Reached() const = 0;
   // Finds a fault, after which Reached() would stand still for ever. Costs a driver call.
   virtual absl::Status CheckHealth() = 0;

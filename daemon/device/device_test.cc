@@ -228,6 +228,39 @@ TEST_P(BackendTest, APatchLeavesEarlierLaunchesAlone) {
   EXPECT_EQ(Word(0, 0), 122333);
 }
 
+// On a GPU such a graph is made of kernels, and the last of them marks its end.
+TEST_P(BackendTest, ASmallGraphIsMarkedOnlyOnceItsResultsAreThere) {
+  const auto sketch = [&](uint64_t words) {
+    Sketch s;
+    uint16_t last = s.Add(m->Await(0, 10));
+    for (const Node& node :
+         std::vector<Node>{Copy(kHost, 100, 0, 100, words), m->Step(0, 100, 10, 1),
+                           FillNode{m->At(0, 101), 2, 0, 4}, Copy(0, 100, kHost, 100, words)}) {
+      last = s.Add(node, {last});
+    }
+    return s;
+  };
+  // The second executable inherits what counted the launches of the first.
+  for (const uint64_t words : {3, 100'000}) {
+    m->Clear();
+    m->Write(kHost, 100, std::vector<uint64_t>(words, 7));
+    const std::unique_ptr<Executable> executable = Instantiate(sketch(3));
+    const Sketch s = sketch(words);
+    for (uint32_t i = 0; i < s.nodes.size(); ++i) ASSERT_TRUE(executable->Patch(i, s.nodes[i]));
+    const uint64_t before = m->queue().Reached();
+    for (uint64_t launch = 1; launch <= 3; ++launch) {
+      ASSERT_OK(launch == 2 ? m->queue().Issue(s.graph()) : m->queue().Launch(*executable));
+      ASSERT_EQ(ValueOrDie(m->queue().Mark()), before + launch);
+    }
+    EXPECT_EQ(m->queue().Reached(), before);
+    m->Write(0, 10, {1});
+    while (m->queue().Reached() < before + 3) ASSERT_OK(m->queue().CheckHealth());
+    EXPECT_THAT(m->Read(kHost, 100, 3), ElementsAre(7111, 0, 7));
+    EXPECT_EQ(Word(kHost, 99 + words), 7);
+    EXPECT_EQ(Word(0, 99 + words), 7);
+  }
+}
+
 TEST_P(BackendTest, ALoopRunsAndPatchesEveryKindOfNode) {
   constexpr std::array<uint64_t, 3> kRounds = {3, 0, 600};
   for (const Place d : {0, 1}) {

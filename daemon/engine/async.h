@@ -5,6 +5,8 @@
 #include <optional>
 #include <utility>
 
+#include "daemon/engine/recycled.h"
+
 namespace stfd {
 
 // A coroutine that runs on the engine's thread, from when it is awaited.
@@ -13,7 +15,7 @@ template <typename T>
 class [[nodiscard]] Async {
  public:
   // NOLINTBEGIN(readability-identifier-naming): the language fixes these names.
-  struct promise_type {
+  struct promise_type : Recycled {
     struct ResumeCaller : std::suspend_always {
       std::coroutine_handle<> await_suspend(std::coroutine_handle<promise_type> self) noexcept {
         return self.promise().caller;
@@ -54,7 +56,7 @@ class [[nodiscard]] Async {
 // A coroutine that starts at once and that nobody awaits.
 struct Detached {
   // NOLINTBEGIN(readability-identifier-naming)
-  struct promise_type {
+  struct promise_type : Recycled {
     Detached get_return_object() { return {}; }
     std::suspend_never initial_suspend() { return {}; }
     std::suspend_never final_suspend() noexcept { return {}; }

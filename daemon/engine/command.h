@@ -17,6 +17,7 @@
 #include "daemon/engine/fences.h"
 #include "daemon/engine/graph_instance.h"
 #include "daemon/engine/launch_status.h"
+#include "daemon/engine/recycled.h"
 
 namespace stfd {
 
@@ -26,7 +27,7 @@ struct Lane;
 // A launch, read, write, release or seal. It writes `inputs`, reads `scalars`, runs `graph`, reads
 // `outputs` and frees `released`, as far as it has them. The Scheduler owns it; a worker touches
 // only the part that it was handed, while the engine's thread leaves that part alone.
-struct Command {
+struct Command : Recycled {
   struct StreamOrder {
     uint32_t pair = 0;
     uint32_t value = 0;

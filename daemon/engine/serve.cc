@@ -24,6 +24,7 @@ using std::chrono::milliseconds;
 
 // Rings and the device are polled all the time; these need a system call or the driver's lock.
 constexpr Duration kChannelInterval = microseconds(10);
+constexpr Duration kBusyChannelInterval = microseconds(40);
 constexpr Duration kHealthInterval = milliseconds(2);
 constexpr Duration kSnapshotInterval = milliseconds(500);
 
@@ -61,8 +62,12 @@ class Engine {
     bool worked = scheduler_.Poll(now);
     if (phase_ == Phase::kServing) {
       for (const std::unique_ptr<Client>& client : clients_.all()) {
-        worked |= sequencer_.Poll(*client);
-        worked |= scheduler_.PollHeld(*client);
+        // Issuing takes microseconds, in which another client's launch may have ended.
+        if (sequencer_.Poll(*client)) {
+          worked = true;
+          if (launcher_.busy().size() > 1) scheduler_.Poll(now);
+        }
+        if (!client->held.empty()) worked |= scheduler_.PollHeld(*client);
       }
     }
     worked |= loop_.ResumeReturned();
@@ -99,7 +104,7 @@ class Engine {
       case Channel::Result::kNothing:
         break;
     }
-    next_channel_ = now + kChannelInterval;
+    next_channel_ = now + (launcher_.busy().size() > 1 ? kBusyChannelInterval : kChannelInterval);
     // On a crowded machine, those whom we wait for may need this core.
     if (!busy) sched_yield();
     return false;

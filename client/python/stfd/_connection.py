@@ -24,7 +24,7 @@ from stfd.errors import (
     UndefinedInputError,
     UnsupportedError,
 )
-from stfd.reports import Notice
+from stfd.reports import Notice, Report
 
 _SPINS = range(800)  # About 20 µs, in which other threads cannot run.
 NAP_SECONDS = 0.05
@@ -183,30 +183,31 @@ class Connection:
             ring.wake_engine()
             time.sleep(20e-6)
 
-    def next_in_ring(self) -> tuple[int, int]:
-        """The number and the completion for the next record. Hold `sending`."""
-        if self.ended:
-            raise self.ended.reworded()
-        return self._next_sequence, self._free_completions[0]
-
-    def publish(self, ring: _ring.Ring, pending: Pending, record: bytes, completion: int) -> None:
-        tail = ring.stage(record)
+    def publish(self, ring: _ring.Ring, pending: Pending, record: _ring.Record) -> None:
+        """Hold `sending`. Its own checks are the quick ones, since every launch passes here."""
+        size, head, prepared, rest = record
+        free, tail = self._free_completions, ring.longs[_ring.TAIL]
+        if not free or tail + size > ring.room_until:
+            self.wait_for_ring_room(ring, size)
         with self._lock:
             if self.ended:
                 raise self.ended.reworded()
-            del self._free_completions[0]
-            pending.sequence = self._next_sequence
+            sequence, completion = self._next_sequence, free[0]
+            ring.stage(tail, _ring.NUMBERED(head, sequence, prepared, completion) + rest)
+            del free[0]
+            pending.sequence = sequence
             pending.completion = completion
-            self._next_sequence += 1
-            self.in_ring[pending.sequence] = pending
-            ring.longs[_ring.TAIL] = tail
-        ring.wake_engine()
+            self._next_sequence = sequence + 1
+            self.in_ring[sequence] = pending
+            ring.longs[_ring.TAIL] = tail + size
+        if ring.words[_ring.ENGINE_SLEEPING]:
+            ring.wake_engine()
 
     def poll(self, pending: Pending) -> bool:
         ring = self.ring
         if pending.done or pending.completion < 0 or ring is None:
             return pending.done
-        if ring.longs[_ring.sequence_index(pending.completion)] == pending.sequence:
+        if ring.longs[_ring.SEQUENCE_INDEX[pending.completion]] == pending.sequence:
             self._harvest(ring, pending)
         return pending.done
 
@@ -225,7 +226,7 @@ class Connection:
             self.add_hook(pending, gate.release)
             seconds = -1 if timeout is None else min(max(timeout, 0), threading.TIMEOUT_MAX)
             return gate.acquire(timeout=seconds)
-        longs, at, sequence = ring.longs, _ring.sequence_index(pending.completion), pending.sequence
+        longs, at, sequence = ring.longs, _ring.SEQUENCE_INDEX[pending.completion], pending.sequence
         for _ in _SPINS:
             if longs[at] == sequence:
                 self._harvest(ring, pending)
@@ -286,15 +287,16 @@ class Connection:
             if pending.done:
                 return
             outcome = ring.outcome(pending.completion)
-            if isinstance(outcome, Error):
+            if isinstance(outcome, Report):
+                pending.report = outcome
+            else:
                 pending.error = outcome
                 self.failures.note(pending)
-            else:
-                pending.report = outcome
             pending.done = True
             del self.in_ring[pending.sequence]
             self._free_completions.append(pending.completion)
-        _let_go(pending)
+        if pending.held or pending.hooks:
+            _let_go(pending)
 
     def _on_response(self, response: Message) -> None:
         error = error_from(response.error) if response.HasField("error") else None

@@ -27,8 +27,6 @@ _REAL = struct.Struct("<IB3xd").pack
 _INTEGER = struct.Struct("<IB3xq").pack
 _UNSIGNED = struct.Struct("<IB3xQ").pack
 _FENCE = struct.Struct("<4xB3xQQ").pack
-_HEADER = _ring.HEADER.pack
-_HEADER_BYTES = _ring.HEADER.size
 _MAX_FILE_BYTES = 256
 _MAX_INLINE_TRANSFERS = 256
 
@@ -46,26 +44,32 @@ class Options(NamedTuple):
 PLAIN = Options()
 
 
+class Launch(NamedTuple):
+    pending: Pending
+    prepared: int
+    bindings: Bindings
+    options: Options
+    streams: list[Stream]
+    file: str
+    line: int
+
+
 @functools.lru_cache(maxsize=1024)
-def _file_name(path: str) -> tuple[str, int, bytes]:
-    """Its end, which says the most: as text, its length in bytes, and padded for the ring."""
-    text = path.encode(errors="replace")[-_MAX_FILE_BYTES:].decode(errors="ignore")
-    return text, len(text.encode()), _ring.padded(text.encode())
+def _file_name(path: str) -> bytes:
+    """Its end, which says the most."""
+    return path.encode(errors="replace")[-_MAX_FILE_BYTES:].decode(errors="ignore").encode()
 
 
-def send_by_ring(
-    session: Session,
-    pending: Pending,
-    prepared: int,
-    bindings: Bindings,
-    options: Options,
-    streams: list[Stream],
-    file: str,
-    line: int,
-) -> bool:
+@functools.lru_cache(maxsize=1024)
+def plain_record(prepared: int, file: str, line: int) -> _ring.Record:
+    """Of a launch that binds nothing and has no options."""
+    return _ring.launch_record(prepared, 0, None, _file_name(file), line, [])
+
+
+def send_by_ring(session: Session, launch: Launch) -> bool:
     """False if it does not fit."""
-    _, file_bytes, padded_file = _file_name(file)
-    parts = [padded_file]
+    pending, prepared, bindings, options, streams, path, line = launch
+    parts = []
     for slot, value in bindings.items():
         if isinstance(value, Array):
             parts.append(_SLOT(slot) + (value._record or value._encode()))
@@ -84,42 +88,32 @@ def send_by_ring(
         parts += [_FENCE(_ring.SIGNAL, point.fence.id, point.value) for point in options.signals]
         if options.deadline_ns:
             parts.append(_UNSIGNED(0, _ring.DEADLINE, options.deadline_ns))
-    body = b"".join(parts)
-    size = _HEADER_BYTES + len(body)
-    connection = session.connection
+    connection, file = session.connection, _file_name(path)
+    record = _ring.launch_record(prepared, options.policy, None, file, line, parts)
     ring = connection.ring
-    if ring is None or size > _ring.MAX_RECORD_BYTES:
+    if ring is None or record[0] > _ring.MAX_RECORD_BYTES:
         return False
-
-    def publish(pair: int = 0, value: int = 0) -> None:
-        sequence, completion = connection.next_in_ring()
-        header = _HEADER(
-            size, _ring.LAUNCH_RECORD, _HEADER_BYTES, sequence, prepared, completion,
-            options.policy, bool(streams), pair, file_bytes, value, line, len(parts) - 1,
-        )  # fmt: skip
-        connection.publish(ring, pending, header + body, completion)
-
     with connection.sending:
-        connection.wait_for_ring_room(ring, size)
-        if streams:
-            session.stream_order(streams[0]).around(streams, pending, publish)
-        else:
-            publish()
+        if not streams:
+            connection.publish(ring, pending, record)
+            return True
+
+        def publish(pair: int, value: int) -> None:
+            ordered = _ring.launch_record(
+                prepared, options.policy, (pair, value), file, line, parts
+            )
+            connection.publish(ring, pending, ordered)
+
+        connection.wait_for_ring_room(ring, record[0])
+        session.stream_order(streams[0]).around(streams, pending, publish)
     return True
 
 
 def send_by_grpc(
-    session: Session,
-    pending: Pending,
-    prepared: int,
-    bindings: Bindings,
-    options: Options,
-    streams: list[Stream],
-    file: str,
-    line: int,
-    traffic: Traffic | None,
+    session: Session, given: Launch, traffic: Traffic | None
 ) -> Callable[[], list[bytes]]:
     """Returns what gives the bytes of the traffic's outputs, once the launch has succeeded."""
+    pending, prepared, bindings, options, streams, file, line = given
     connection = session.connection
     inputs = traffic.inputs if traffic else []
     outputs = [(a._buffer, *a._byte_range()) for a in traffic.outputs] if traffic else []
@@ -132,7 +126,7 @@ def send_by_grpc(
         "prepared": prepared,
         "bindings": bindings_to_wire(bindings),
         "cache_policy": options.policy,
-        "call_site": {"file": _file_name(file)[0], "line": line},
+        "call_site": {"file": _file_name(file).decode(), "line": line},
         "drawing": options.drawing,
         "deadline_ns": options.deadline_ns,
     }

@@ -24,10 +24,13 @@ _RECORDS_AT = 143360
 
 # Indices into `longs` and into `words`.
 TAIL, _HEAD = 0, 128 // 8
-_SLEEPERS, _ENGINE_SLEEPING, _COMPLETED, FAILURES = 64 // 4, 192 // 4, 256 // 4, 320 // 4
+_SLEEPERS, ENGINE_SLEEPING, _COMPLETED, FAILURES = 64 // 4, 192 // 4, 256 // 4, 320 // 4
 
-HEADER = struct.Struct("<IHHQQHBBHHIII4x")
-LAUNCH_RECORD = 1
+# A record's header, in two parts. All of the second is known before the record is numbered.
+NUMBERED = struct.Struct("<QQQH").pack
+_UNNUMBERED = struct.Struct("<BBHHIII4x").pack
+HEADER_BYTES = 48
+_LAUNCH_RECORD = 1
 VIEW, REAL, INTEGER, UNSIGNED, RAW, WAIT, SIGNAL, DEADLINE = range(1, 9)
 # The error, then the fields of a Report, then the number of loops.
 _SUCCESS = struct.Struct("<8xHBBIIIQQQ8xII16xQQI")
@@ -39,9 +42,27 @@ def padded(data: bytes) -> bytes:
     return data + bytes(-len(data) % 8)
 
 
-def sequence_index(completion: int) -> int:
-    """Where in `longs` that completion has its sequence number."""
-    return (_COMPLETIONS_AT + completion * _COMPLETION_BYTES) // 8
+# Where in `longs` each completion has its sequence number.
+SEQUENCE_INDEX = tuple((_COMPLETIONS_AT + i * _COMPLETION_BYTES) // 8 for i in range(COMPLETIONS))
+
+# Its size, its first word, its prepared graph, and all that follows the completion's index.
+Record = tuple[int, int, int, bytes]
+
+
+def launch_record(
+    prepared: int,
+    policy: int,
+    order: tuple[int, int] | None,
+    file: bytes,
+    line: int,
+    bindings: list[bytes],
+) -> Record:
+    """`order` is the pair of a stream, and its value."""
+    body = padded(file) + b"".join(bindings)
+    size = HEADER_BYTES + len(body)
+    pair, value = order or (0, 0)
+    rest = _UNNUMBERED(policy, order is not None, pair, len(file), value, line, len(bindings))
+    return size, size | _LAUNCH_RECORD << 32 | HEADER_BYTES << 48, prepared, rest + body
 
 
 class Ring:
@@ -56,20 +77,18 @@ class Ring:
         self.longs = self._bytes.cast("Q")
         self._records = self._bytes[_RECORDS_AT:]
         self._sleeping = threading.Lock()
-        self._room_until = RECORD_AREA_BYTES
+        self.room_until = RECORD_AREA_BYTES
 
     def __del__(self, close: Callable[[int], None] = os.close) -> None:
         close(self._doorbell)
 
     def has_room(self, size: int) -> bool:
         end = self.longs[TAIL] + size
-        if end > self._room_until:
-            self._room_until = self.longs[_HEAD] + RECORD_AREA_BYTES
-        return end <= self._room_until
+        if end > self.room_until:
+            self.room_until = self.longs[_HEAD] + RECORD_AREA_BYTES
+        return end <= self.room_until
 
-    def stage(self, record: bytes) -> int:
-        """Returns the tail that would publish it."""
-        tail = self.longs[TAIL]
+    def stage(self, tail: int, record: bytes) -> None:
         at = tail % RECORD_AREA_BYTES
         end = at + len(record)
         if end <= RECORD_AREA_BYTES:
@@ -77,11 +96,10 @@ class Ring:
         else:
             self._records[at:] = record[: RECORD_AREA_BYTES - at]
             self._records[: end - RECORD_AREA_BYTES] = record[RECORD_AREA_BYTES - at :]
-        return tail + len(record)
 
     def wake_engine(self) -> None:
         """A lock must have been released since the tail was stored: that is the memory fence."""
-        if self.words[_ENGINE_SLEEPING] and self.longs[TAIL] != self.longs[_HEAD]:
+        if self.words[ENGINE_SLEEPING] and self.longs[TAIL] != self.longs[_HEAD]:
             os.write(self._doorbell, (1).to_bytes(8, "little"))
 
     def sleep(self, awake: Callable[[], bool], seconds: float) -> None:

@@ -15,7 +15,7 @@ from stfd._bindings import Key, Traffic
 from stfd._builder import Definition
 from stfd._failures import Pending
 from stfd._handles import Handle
-from stfd._launches import PLAIN, Options
+from stfd._launches import PLAIN, Launch, Options, plain_record
 from stfd._protocol import CACHE_POLICIES, DRAWINGS
 from stfd._streams import Stream, stream_of
 from stfd._values import Value
@@ -42,6 +42,8 @@ Cache = str | Callable[[LaunchInfo], bool | str] | None
 Fetch = Key | Array | Sequence[Key | Array]
 Points = FencePoint | Sequence[FencePoint]
 
+_NOTHING = ()
+
 
 class Prepared:
     """From Client.prepare. Later changes to the Graph do not affect it."""
@@ -55,12 +57,17 @@ class Prepared:
         self._default_arrays = {s: x for s, x in defaults.items() if isinstance(x, Array)}
         self._ordered_defaults: dict[int, Array] = {}
         self._exports_seen = -1
+        self._is_plain = (
+            self._session.uses_ring
+            and graph.loops <= _ring.LOOP_RECORDS
+            and not (self._numpy_defaults or graph.multiples)
+        )
 
     def launch(
         self,
         bindings: Mapping[Any, Any] | None = None,
         *,
-        fetch: Fetch = (),
+        fetch: Fetch = _NOTHING,
         cache: Cache = None,
         stream: Any = None,
         waits: Points = (),
@@ -80,14 +87,21 @@ class Prepared:
             signals: This client's fences, raised once it and all launches before it have ended.
             deadline: Seconds that it may run, not counting the time that it is queued.
         """
-        values = {} if bindings is None else self._resolve(bindings)
+        session, caller = self._session, sys._getframe(1)
         options = PLAIN
-        caller = sys._getframe(1)
-        given = cache is not None or deadline is not None or waits or signals
-        if given or self._session.cache_predicate:
-            options = options_of(
-                self._session, self._graph, caller, cache, waits, signals, deadline
-            )
+        if cache is not None or deadline is not None or waits or signals or session.cache_predicate:
+            options = options_of(session, self._graph, caller, cache, waits, signals, deadline)
+        elif bindings is stream is None and fetch is _NOTHING and self._is_plain:
+            # The launch of a server's inner loop, with all of its record known from the last one.
+            connection = session.connection
+            if not session.shares_gpu_memory and (ring := connection.ring):
+                connection.check()
+                pending = Pending()
+                record = plain_record(self._handle.id, caller.f_code.co_filename, caller.f_lineno)
+                with connection.sending:
+                    connection.publish(ring, pending, record)
+                return Future(session, pending)
+        values = {} if bindings is None else self._resolve(bindings)
         return self._launch(values, fetch, options, stream, caller)
 
     def draw(self, bindings: Mapping[Any, Any] | None = None, *, timed: bool = False) -> str:
@@ -164,16 +178,16 @@ class Prepared:
         if stream is not None and stream is not False:
             streams = [stream_of(stream)]
 
-        launch = (session, pending, self._handle.id, bindings, options, streams)
         file, line = caller.f_code.co_filename, caller.f_lineno
+        launch = Launch(pending, self._handle.id, bindings, options, streams, file, line)
         fits_ring = session.uses_ring and graph.loops <= _ring.LOOP_RECORDS and not options.drawing
         read: Callable[[], list[bytes]] = list
         if (
             not fits_ring
             or (traffic and traffic.outputs)
-            or not _launches.send_by_ring(*launch, file, line)
+            or not _launches.send_by_ring(session, launch)
         ):
-            read = _launches.send_by_grpc(*launch, file, line, traffic)
+            read = _launches.send_by_grpc(session, launch, traffic)
         return Future(session, pending, traffic.collector(read) if traffic else None)
 
     def _streams_of(self, values: dict[int, Value], traffic: Traffic | None) -> list[Stream]:
@@ -216,6 +230,7 @@ def options_of(
             )
         session.connection.require("neighbours")
         deadline_ns = math.ceil(min(float(deadline) * 1e9, 2**63))
-    return Options(
+    options = Options(
         CACHE_POLICIES.number(policy), check_points(waits), check_points(signals), deadline_ns
     )
+    return options if any(options) else PLAIN

@@ -7,6 +7,8 @@ stfd_library(
         "backend.cc",
         "band.cc",
         "band.h",
+        "beacons.cc",
+        "beacons.h",
         "builtin_arguments.h",
         "builtins.cc",
         "builtins.h",

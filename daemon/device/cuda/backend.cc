@@ -204,6 +204,7 @@ class CudaMachine final : public Machine {
     ASSIGN_OR_RETURN(device.context, OpenContext(choice, resources_.devices.size(), reserved_sms));
     ASSIGN_OR_RETURN(device.bands, Band::AllOf(device.context));
     ASSIGN_OR_RETURN(device.builtins, Builtins::Load(device.context));
+    ASSIGN_OR_RETURN(device.beacons, Beacons::Create(device.context));
     for (const Priority priority : kEveryPriority) {
       ASSIGN_OR_RETURN(
           device.streams[priority],

@@ -20,6 +20,12 @@ struct LoopArguments {
   const uint64_t* cancel;
 };
 
+// See Beacons.
+struct BeaconArguments {
+  uint64_t* count;  // On the device.
+  uint64_t* word;   // In pinned host memory.
+};
+
 struct StridedCopyArguments {
   static constexpr uint32_t kMaxRank = 6;
 

@@ -96,6 +96,7 @@ absl::StatusOr<Builtins> Builtins::Load(Context context) {
   ASSIGN_OR_RETURN(result.end_round_, Find(*result.module_, "stfd_end_round"));
   ASSIGN_OR_RETURN(result.end_inner_round_, Find(*result.module_, "stfd_end_inner_round"));
   ASSIGN_OR_RETURN(result.strided_copy_, Find(*result.module_, "stfd_strided_copy"));
+  ASSIGN_OR_RETURN(result.beacon_, Find(*result.module_, "stfd_beacon"));
   ASSIGN_OR_RETURN(result.product_, Find(*result.module_, "stfd_product"));
   ASSIGN_OR_RETURN(result.transpose_, Find(*result.module_, "stfd_transpose"));
   ASSIGN_OR_RETURN(result.check_factor_, Find(*result.module_, "stfd_check_factor"));
@@ -132,6 +133,8 @@ KernelNode Builtins::StridedCopy(const StridedCopyNode& copy) const {
 KernelNode Builtins::Copy(const CopyNode& copy) const {
   return CallCopy(strided_copy_, Contiguous(copy.from.address, copy.to.address, copy.bytes));
 }
+
+KernelNode Builtins::Beacon(const BeaconArguments& beacon) const { return Call(beacon_, beacon); }
 
 KernelNode Builtins::Fill(const FillNode& fill) const {
   StridedCopyArguments arguments = Contiguous(0, fill.to.address, fill.count * fill.element_bytes);

@@ -89,6 +89,15 @@ extern "C" __global__ void stfd_end_round(const LoopArguments loop) { EndRound<f
 // For an unrolled body, in which another round follows.
 extern "C" __global__ void stfd_end_inner_round(const LoopArguments loop) { EndRound<true>(loop); }
 
+extern "C" __global__ void stfd_beacon(const stfd::cuda::BeaconArguments beacon) {
+  const uint64_t count = ++*beacon.count;
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");  // It may have started early.
+#endif
+  __threadfence_system();
+  *static_cast<volatile uint64_t*>(beacon.word) = count;
+}
+
 // At most 2^31 threads. Dividing in 64 bits takes several times as long as in 32.
 extern "C" __global__ void stfd_strided_copy(const StridedCopyArguments copy) {
   if (copy.count <= uint64_t{1} << 31) {

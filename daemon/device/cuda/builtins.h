@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "daemon/device/cuda/builtin_arguments.h"
 #include "daemon/device/cuda/driver.h"
 #include "daemon/device/device.h"
 #include "daemon/device/matrix_problem.h"
@@ -26,6 +27,8 @@ class Builtins {
   KernelNode Fill(const CUDA_MEMSET_NODE_PARAMS& fill) const;
   KernelNode Copy(const CUDA_MEMCPY3D& copy) const;
   KernelNode Nothing() const;
+  // It may start early.
+  KernelNode Beacon(const BeaconArguments& beacon) const;
 
   // Any matmul, but slowly unless k is 0.
   KernelNode Product(const MatrixProblem& problem) const;
@@ -45,6 +48,7 @@ class Builtins {
   const Kernel* end_round_ = nullptr;
   const Kernel* end_inner_round_ = nullptr;
   const Kernel* strided_copy_ = nullptr;
+  const Kernel* beacon_ = nullptr;
   const Kernel* product_ = nullptr;
   const Kernel* transpose_ = nullptr;
   const Kernel* check_factor_ = nullptr;

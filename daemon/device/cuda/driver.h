@@ -79,6 +79,8 @@
   X(cuLinkDestroy)                               \
   X(cuMemAddressFree)                            \
   X(cuMemAddressReserve)                         \
+  X(cuMemAlloc)                                  \
+  X(cuMemFree)                                   \
   X(cuMemCreate)                                 \
   X(cuMemExportToShareableHandle)                \
   X(cuMemFreeHost)                               \
@@ -124,6 +126,10 @@ struct Driver {
   STFD_DRIVER_FUNCTIONS(STFD_DECLARE)
 #undef STFD_DECLARE
 };
+
+// The kernel at its end may start before the other has ended, and waits for that by itself.
+inline constexpr CUgraphEdgeData kEarlyEdge{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                            .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
 
 // Loads and initialises the driver, or says what is missing.
 absl::Status LoadDriver();

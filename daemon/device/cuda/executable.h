@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include "daemon/device/cuda/beacons.h"
 #include "daemon/device/cuda/driver.h"
 #include "daemon/device/device.h"
 
@@ -16,6 +18,8 @@ class Launchable : public Executable {
 
   // `issuer` is that of the stream's queue.
   virtual absl::Status Launch(CUstream stream, Issuer& issuer) = 0;
+  // Tells when the last launch has ended, if this executable can.
+  virtual std::optional<Milestone> EndOfLastLaunch() const { return std::nullopt; }
 
  private:
   Priority priority_;

@@ -22,6 +22,32 @@ bool HasNestedLoops(std::span<const Node> nodes) {
   return false;
 }
 
+// For a graph of one place.
+bool IsLight(std::span<const Node> nodes, Place home) {
+  constexpr size_t kFewNodes = 64;
+  constexpr uint64_t kSmallBytes = 64 << 10;
+  size_t kernels = 0;
+  for (const Node& node : nodes) {
+    if (const auto* copy = std::get_if<CopyNode>(&node)) {
+      if (copy->bytes > kSmallBytes || (copy->to.place != home && copy->to.place != kHost))
+        return false;
+    } else if (const auto* fill = std::get_if<FillNode>(&node)) {
+      if (fill->count * fill->element_bytes > kSmallBytes) return false;
+    } else if (!std::holds_alternative<EmptyNode>(node)) {
+      ++kernels;
+    }
+  }
+  return kernels > 0 && nodes.size() <= kFewNodes;
+}
+
+// Whether it ends in a kernel that takes a programmatic edge.
+bool LetsNextStartEarly(const Node& node) {
+  if (const auto* kernel = std::get_if<KernelNode>(&node)) return !kernel->shape.cooperative;
+  if (const auto* library = std::get_if<LibraryNode>(&node))
+    return library->call.routine == Routine::kMatmul;
+  return !std::holds_alternative<EmptyNode>(node);
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<CudaExecutable>> CudaExecutable::Create(const Resources& resources,
@@ -39,7 +65,14 @@ absl::StatusOr<std::unique_ptr<CudaExecutable>> CudaExecutable::Create(const Res
     result->ranks_ = LibraryChain::Ranks(graph);
   }
   result->parts_.resize(graph.nodes.size());
-  RETURN_IF_ERROR(result->AddAll(graph, 0, graph.nodes.size(), result->graph_, home).status());
+  result->light_ = result->simple_ && result->ranks_.empty() && IsLight(graph.nodes, home);
+  ASSIGN_OR_RETURN(const std::vector<CUgraphNode> leaves,
+                   result->AddAll(graph, 0, graph.nodes.size(), result->graph_, home));
+  // Beside a neighbour that fills the chip, each kernel waits for its turn. One more must not
+  // count for much.
+  constexpr size_t kNodesWorthABeacon = 4;
+  if (result->light_ && graph.nodes.size() >= kNodesWorthABeacon)
+    RETURN_IF_ERROR(result->AddBeacon(leaves, graph.nodes.back()));
   result->context_.MakeCurrent();
   if (!result->host_parts_.empty()) {
     RETURN_IF_ERROR(CU(cuEventCreate, &result->ended_, CU_EVENT_DISABLE_TIMING));
@@ -59,6 +92,7 @@ CudaExecutable::~CudaExecutable() {
   }
   if (executable_ != nullptr) Api().cuGraphExecDestroy(executable_);
   if (graph_ != nullptr) Api().cuGraphDestroy(graph_);
+  if (beacon_ != nullptr) resources_.devices[context_.place].beacons->GiveBack(*beacon_);
 }
 
 bool CudaExecutable::Patch(uint32_t index, const Node& node) {
@@ -75,8 +109,28 @@ absl::Status CudaExecutable::Launch(CUstream stream) {
   if (!result.ok()) {
     for (const HostPart& part : host_parts_) part.line->Withdraw();
   }
+  if (result.ok() && beacon_ != nullptr) ++beacon_->launches;
   if (ended_ != nullptr) result.Update(CU(cuEventRecord, ended_, stream));
   return result;
+}
+
+std::optional<Milestone> CudaExecutable::EndOfLastLaunch() const {
+  if (beacon_ == nullptr) return std::nullopt;
+  return Milestone{beacon_->arguments.word, beacon_->launches};
+}
+
+absl::Status CudaExecutable::AddBeacon(std::span<const CUgraphNode> leaves, const Node& last) {
+  constexpr int kHopper = 90;
+  const Resources::OfDevice& device = resources_.devices[context_.place];
+  beacon_ = device.beacons->Take();
+  if (beacon_ == nullptr) return absl::OkStatus();
+  const bool early =
+      leaves.size() == 1 && LetsNextStartEarly(last) && context_.ComputeCapability() >= kHopper;
+  ASSIGN_OR_RETURN(CUgraphNode added,
+                   AddKernel({.place = context_.place}, graph_, early ? leaves.first(0) : leaves,
+                             device.builtins.Beacon(beacon_->arguments)));
+  if (!early) return absl::OkStatus();
+  return CU(cuGraphAddDependencies, graph_, leaves.data(), &added, &kEarlyEdge, 1);
 }
 
 absl::StatusOr<std::vector<CUgraphNode>> CudaExecutable::AddAll(const NodeGraph& source,
@@ -102,7 +156,7 @@ absl::StatusOr<std::vector<CUgraphNode>> CudaExecutable::AddAll(const NodeGraph&
     Part& part = parts_[index];
     part.fixed = FixedPartOf(node);
     part.place = PlaceOf(node, device);
-    part.in_body = graph != graph_;
+    part.as_kernel = graph != graph_ || light_;
     ContextOf(part).MakeCurrent();
     const NodeScope scope(source.names, index);
     const Position at{source, index, graph, after};
@@ -138,14 +192,14 @@ bool CudaExecutable::Update(const Part& part, const KernelNode& node) {
 // In a loop's body, copies and fills are kernels. Driver 580 takes its own nodes there on the first
 // device, but refuses some of them on another.
 absl::Status CudaExecutable::Add(Part& part, const Position& at, const CopyNode& node) {
-  if (part.in_body) return Add(part, at, BuiltinsOf(part).Copy(node));
+  if (part.as_kernel) return Add(part, at, BuiltinsOf(part).Copy(node));
   const CUDA_MEMCPY3D params = CopyParams(node);
   return CU(cuGraphAddMemcpyNode, &part.first, at.graph, at.after.data(), at.after.size(), &params,
             BandOf(part).context());
 }
 
 bool CudaExecutable::Update(const Part& part, const CopyNode& node) {
-  if (part.in_body) return Update(part, BuiltinsOf(part).Copy(node));
+  if (part.as_kernel) return Update(part, BuiltinsOf(part).Copy(node));
   const CUDA_MEMCPY3D params = CopyParams(node);
   return Api().cuGraphExecMemcpyNodeSetParams(executable_, part.first, &params,
                                               BandOf(part).context()) == CUDA_SUCCESS;
@@ -153,14 +207,14 @@ bool CudaExecutable::Update(const Part& part, const CopyNode& node) {
 
 // Only a kernel can have a rank.
 absl::Status CudaExecutable::Add(Part& part, const Position& at, const FillNode& node) {
-  if (part.in_body || !ranks_.empty()) return Add(part, at, BuiltinsOf(part).Fill(node));
+  if (part.as_kernel || !ranks_.empty()) return Add(part, at, BuiltinsOf(part).Fill(node));
   const CUDA_MEMSET_NODE_PARAMS params = FillParams(node);
   return CU(cuGraphAddMemsetNode, &part.first, at.graph, at.after.data(), at.after.size(), &params,
             BandOf(part).context());
 }
 
 bool CudaExecutable::Update(const Part& part, const FillNode& node) {
-  if (part.in_body || !ranks_.empty()) return Update(part, BuiltinsOf(part).Fill(node));
+  if (part.as_kernel || !ranks_.empty()) return Update(part, BuiltinsOf(part).Fill(node));
   const CUDA_MEMSET_NODE_PARAMS params = FillParams(node);
   return Api().cuGraphExecMemsetNodeSetParams(executable_, part.first, &params,
                                               BandOf(part).context()) == CUDA_SUCCESS;

@@ -27,6 +27,7 @@ class CudaExecutable final : public Launchable {
 
   absl::Status Launch(CUstream stream);
   absl::Status Launch(CUstream stream, Issuer& /*issuer*/) override { return Launch(stream); }
+  std::optional<Milestone> EndOfLastLaunch() const override;
 
  private:
   // A host node that starts the task, and a node that waits for it.
@@ -51,7 +52,7 @@ class CudaExecutable final : public Launchable {
     uint16_t detail = 0;  // An index in `host_parts_`, `loop_parts_` or `library_parts_`.
     Place place = 0;      // Where it runs.
     bool has_successor = false;
-    bool in_body = false;
+    bool as_kernel = false;  // Of a copy or a fill.
     // Of a kernel in an unrolled body: one more than its place there. `detail` is then its loop's.
     uint8_t unrolled_at = 0;
   };
@@ -84,6 +85,7 @@ class CudaExecutable final : public Launchable {
   absl::Status Add(Part& part, const Position& at, const LibraryNode& node);
   bool Update(const Part& part, const LibraryNode& node);
 
+  absl::Status AddBeacon(std::span<const CUgraphNode> leaves, const Node& last);
   absl::Status AddHostTask(Part& part, const Position& at);
   absl::StatusOr<CUgraphNode> AddKernel(const Part& part, CUgraph graph,
                                         std::span<const CUgraphNode> after,
@@ -103,9 +105,13 @@ class CudaExecutable final : public Launchable {
   // It has no loop and no node of another place. Only then do library kernels start early, or have
   // ranks.
   bool simple_ = false;
-  std::vector<uint8_t> ranks_;  // By node, if any has one. See Band::PriorityOf.
-  CUevent ended_ = nullptr;     // Follows each launch, if there are host nodes.
-  std::vector<Part> parts_;     // By node.
+  // It has a few kernels, and its copies and fills are small. Those become kernels too, because
+  // the driver launches a graph of kernels alone in less than half the time.
+  bool light_ = false;
+  Beacons::Beacon* beacon_ = nullptr;  // Its last kernel, if it has one.
+  std::vector<uint8_t> ranks_;         // By node, if any has one. See Band::PriorityOf.
+  CUevent ended_ = nullptr;            // Follows each launch, if there are host nodes.
+  std::vector<Part> parts_;            // By node.
   std::vector<HostPart> host_parts_;
   std::vector<LoopPart> loop_parts_;
   std::vector<LibraryChain> library_parts_;

@@ -42,8 +42,6 @@ std::vector<uint8_t> LibraryChain::Ranks(const NodeGraph& graph) {
 
 absl::Status LibraryChain::Build(const CapturedCall& call, CUgraph graph,
                                  std::span<const CUgraphNode> after, const Options& options) {
-  const CUgraphEdgeData early{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
-                              .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
   links_.reserve(call.launches().size());  // `after` points into it.
   for (const CapturedCall::Launch& launch : call.launches()) {
     const bool starts_early =
@@ -62,7 +60,7 @@ absl::Status LibraryChain::Build(const CapturedCall& call, CUgraph graph,
                     CU(cuGraphKernelNodeSetAttribute, added, attribute.id, &attribute.value)));
     }
     if (starts_early) {
-      RETURN_IF_ERROR(CU(cuGraphAddDependencies, graph, after.data(), &added, &early, 1));
+      RETURN_IF_ERROR(CU(cuGraphAddDependencies, graph, after.data(), &added, &kEarlyEdge, 1));
     }
     links_.push_back({added, launch.params.func, launch.attributes, starts_early});
     after = {&links_.back().node, 1};

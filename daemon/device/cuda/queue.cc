@@ -5,6 +5,9 @@
 #include <chrono>
 #include <thread>
 
+#include <deque>
+#include <optional>
+#include <utility>
 #include "daemon/base/errors.h"
 #include "daemon/device/cuda/executable.h"
 #include "daemon/device/cuda/host_tasks.h"
@@ -32,10 +35,16 @@ class CudaQueue final : public Queue {
   absl::Status Launch(Executable& executable) override {
     auto& launchable = static_cast<Launchable&>(executable);
     RETURN_IF_ERROR(CheckSamePriority(launchable.priority(), priority_));
-    return launchable.Launch(stream_, issuer_);
+    end_.reset();
+    RETURN_IF_ERROR(launchable.Launch(stream_, issuer_));
+    end_ = launchable.EndOfLastLaunch();
+    return absl::OkStatus();
   }
 
-  absl::Status Issue(const NodeGraph& graph) override { return issuer_.Issue(graph); }
+  absl::Status Issue(const NodeGraph& graph) override {
+    end_.reset();
+    return issuer_.Issue(graph);
+  }
 
   // Spins at first, and then sleeps for a small share of the time so far. A wait in the driver
   // would watch only this device's context for faults.
@@ -58,6 +67,7 @@ class CudaQueue final : public Queue {
 
   absl::StatusOr<Duration> Time(const Node& node) override {
     RETURN_IF_ERROR(Wait());
+    end_.reset();
     if (PlaceOf(node, home_) == kHost) {
       const Instant started = Clock::now();
       RunHostNode(node);
@@ -70,11 +80,16 @@ class CudaQueue final : public Queue {
   }
 
   absl::StatusOr<uint64_t> Mark() override {
-    RETURN_IF_ERROR(Advance(progress_.marks, marks_));
-    return marks_;
+    if (!end_) RETURN_IF_ERROR(Advance(progress_.marks, writes_));
+    ahead_.push_back(std::exchange(end_, {}).value_or(Milestone{&progress_.marks, writes_}));
+    return reached_ + ahead_.size();
   }
 
-  uint64_t Reached() const override { return Read(progress_.marks); }
+  uint64_t Reached() const override {
+    for (; !ahead_.empty() && Read(*ahead_.front().word) >= ahead_.front().value; ++reached_)
+      ahead_.pop_front();
+    return reached_;
+  }
 
   // The stream may be waiting for a node of any device.
   absl::Status CheckHealth() override {
@@ -102,7 +117,10 @@ class CudaQueue final : public Queue {
   const Priority priority_;
   CUstream stream_;
   Progress& progress_;
-  uint64_t marks_ = 0;
+  std::optional<Milestone> end_;         // Of what was added last, if that tells of its own end.
+  mutable std::deque<Milestone> ahead_;  // Of the marks after `reached_`.
+  mutable uint64_t reached_ = 0;
+  uint64_t writes_ = 0;
   uint64_t waits_ = 0;
   Issuer issuer_;
 };

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "daemon/device/cuda/band.h"
+#include "daemon/device/cuda/beacons.h"
 #include "daemon/device/cuda/builtins.h"
 #include "daemon/device/cuda/driver.h"
 #include "daemon/device/cuda/host_tasks.h"
@@ -18,6 +19,7 @@ struct Resources {
     Context context;
     ByPriority<Band> bands;
     Builtins builtins;
+    std::unique_ptr<Beacons> beacons;
     ByPriority<std::unique_ptr<StreamPool>> streams;
     CUstream idle_stream = nullptr;  // To ask whether the context has faulted.
     std::unique_ptr<LinearAlgebra> algebra;

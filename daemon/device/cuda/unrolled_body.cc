@@ -45,8 +45,6 @@ absl::Status UnrolledBody::Build(const Context& context, const NodeGraph& graph,
 
   constexpr int kFirstWithEarlyLaunch = 90;
   const bool can_start_early = context.ComputeCapability() >= kFirstWithEarlyLaunch;
-  const CUgraphEdgeData early{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
-                              .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
   const uint64_t rounds = std::min<uint64_t>(kUnrolledRounds, loop.max_rounds);
   copies_ = rounds * kernels_.size();
   for (size_t next = 0; next < copies_; ++next) {
@@ -56,7 +54,7 @@ absl::Status UnrolledBody::Build(const Context& context, const NodeGraph& graph,
     ASSIGN_OR_RETURN(CUgraphNode added,
                      band_.AddKernel(body, {}, *KernelParams(KernelAt(next), GateOf(at)).get()));
     const CUgraphEdgeData* edge =
-        can_start_early && predecessors[at].size() <= 1 ? &early : nullptr;
+        can_start_early && predecessors[at].size() <= 1 ? &kEarlyEdge : nullptr;
     for (const uint32_t from : predecessors[at]) {
       RETURN_IF_ERROR(CU(cuGraphAddDependencies, body, &nodes_[first + from], &added, edge, 1));
     }
