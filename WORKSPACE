@@ -16,6 +16,6 @@ local_repository(
     path = "bazel/stubs/bazel_skylib",
 )
 
-load("//bazel:env.bzl", "conda_env")
+load("//bazel:deps.bzl", "stfd_dependencies")
 
-conda_env(name = "env")
+stfd_dependencies()

@@ -22,6 +22,8 @@ dependencies:
   - nlohmann_json=3.12
   - xxhash=0.8.3
   - openblas=0.3
+  - prometheus-cpp=1.3
+  - tomlplusplus=3.3
   # CUDA
   - cuda-version=13.0
   - cuda-nvcc=13.0
@@ -32,6 +34,9 @@ dependencies:
   - libcublas-dev=13
   - libcusolver-dev=12
   - cccl=3.2.0
+  # Tests
+  - grpcurl=1.9
+  - prometheus=2.34
   # Lint
   - clang=22.1.0
   - clang-tools=22.1.0

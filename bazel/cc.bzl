@@ -1,6 +1,10 @@
 """C++ rules with the project's warnings."""
 
-_WARNINGS = [
+# As in .bazelrc, which does not apply when another project builds the client.
+DIALECT = ["-std=c++20", "-DNDEBUG"]
+
+# Another project's compiler may warn of other things.
+_WARNINGS = DIALECT if Label("//:BUILD").workspace_name else [
     "-Wall",
     "-Wextra",
     "-Werror",
@@ -42,7 +46,7 @@ def stfd_test(name, deps, size = "medium", **kwargs):
         # Tests spend their time waiting, not computing, and GoogleTest is slow to optimise.
         copts = _WARNINGS + ["-O0", "-U_FORTIFY_SOURCE"],
         size = size,
-        **_merged(name, deps = deps + ["@env//:gtest_main"], **kwargs)
+        **_merged(name, deps = deps + ["@stfd_env//:gtest_main"], **kwargs)
     )
 
 def embedded_file(name, src, function, **kwargs):

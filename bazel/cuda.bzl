@@ -1,18 +1,18 @@
 """Compiles CUDA C++ with the environment's nvcc."""
 
-load("@env//:paths.bzl", "PREFIX")
+load("@stfd_env//:paths.bzl", "PREFIX")
 
 _NVCC = "{0}/bin/nvcc -ccbin {0}/bin/x86_64-conda-linux-gnu-g++ -std=c++20 -O2".format(PREFIX)
 
 # Machine code for Ampere and Hopper, and PTX for whatever comes after.
 _ARCHITECTURES = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=[sm_90,compute_90]"
 
-# As an `architecture`: machine code for Hopper, and PTX for the oldest GPU that CUDA 13 supports.
+# As an `architecture`: those, and PTX for the oldest GPU that CUDA 13 supports.
 EVERY_GPU = "every"
 
 def _target(architecture):
     if architecture == EVERY_GPU:
-        return "-gencode arch=compute_90,code=sm_90 -gencode arch=compute_75,code=compute_75"
+        return _ARCHITECTURES + " -gencode arch=compute_75,code=compute_75"
     return "-arch=" + architecture if architecture else _ARCHITECTURES
 
 def cuda_library(name, src, hdrs = [], flags = [], architecture = None, deps = [], **kwargs):
@@ -34,7 +34,7 @@ def cuda_library(name, src, hdrs = [], flags = [], architecture = None, deps = [
         name = name,
         srcs = [name + ".cu.o"],
         hdrs = hdrs,
-        deps = deps + ["@env//:cudart"],
+        deps = deps + ["@stfd_env//:cudart"],
         **kwargs
     )
 

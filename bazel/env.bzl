@@ -1,4 +1,4 @@
-"""Exposes the libraries and tools of the pinned conda environment as @env."""
+"""Exposes the libraries and tools of the pinned conda environment as @stfd_env."""
 
 # name: (entries of include/, pkg-config modules, deps)
 _LIBRARIES = {
@@ -13,15 +13,24 @@ _LIBRARIES = {
     ], []),
     "cli11": (["CLI"], [], []),
     "grpc": (["grpc", "grpcpp"], ["grpc++"], [":protobuf"]),
+    "grpc_reflection": ([], [], [":grpc"]),
     "gtest": (["gtest", "gmock"], ["gmock"], []),
     "gtest_main": ([], ["gmock_main"], [":gtest"]),
     "json": (["nlohmann"], [], []),
     # Declarations only: OpenBLAS is loaded at run time.
     "openblas_headers": (["cblas.h", "f77blas.h", "openblas_config.h"], [], []),
+    "prometheus": (["prometheus"], [], []),
     "protobuf": (["google"], ["protobuf"], [":utf8"]),
     "spdlog": (["spdlog", "fmt"], ["spdlog"], []),
+    "toml": (["toml++"], [], []),
     "utf8": (["utf8_range.h", "utf8_validity.h"], ["utf8_range"], [":absl"]),
     "xxhash": (["xxhash.h"], ["libxxhash"], []),
+}
+
+# Those that pkg-config does not know, or for which it would add more than we use.
+_LINKED = {
+    "grpc_reflection": ["-lgrpc++_reflection"],
+    "prometheus": ["-lprometheus-cpp-pull", "-lprometheus-cpp-core"],
 }
 
 _CUDA = "targets/x86_64-linux"
@@ -40,8 +49,17 @@ def _pkg_config(ctx, prefix, query, modules):
 def _library(**attributes):
     return "cc_library(%s)" % ", ".join(["%s = %s" % pair for pair in attributes.items()])
 
+def _install(ctx):
+    """The environment's folder. Another project's Bazel does not run under ./dev, so this asks it."""
+    ctx.read(Label("//:environment.yml"))  # So that a change is noticed.
+    ctx.getenv("STFD_DEV_CACHE")
+    result = ctx.execute([ctx.path(Label("//:dev")), "exec", "printenv", "CONDA_PREFIX"], timeout = 3600)
+    if result.return_code:
+        fail(result.stderr)
+    return result.stdout.strip()
+
 def _conda_env_impl(ctx):
-    prefix = ctx.getenv("CONDA_PREFIX") or fail("CONDA_PREFIX is not set: build with ./dev")
+    prefix = _install(ctx)
     search = ["-L%s/lib" % prefix, "-Wl,-rpath,%s/lib" % prefix, "-Wl,--as-needed"]
     rules = ['package(default_visibility = ["//visibility:public"])']
     for name, (entries, modules, deps) in _LIBRARIES.items():
@@ -54,7 +72,7 @@ def _conda_env_impl(ctx):
             hdrs = 'glob(["%s/**"], allow_empty = True)' % folder,
             includes = repr([folder]),
             defines = repr([flag[2:] for flag in flags if flag.startswith("-D")]),
-            linkopts = repr(search + _pkg_config(ctx, prefix, "--libs-only-l", modules)),
+            linkopts = repr(search + _LINKED.get(name, []) + _pkg_config(ctx, prefix, "--libs-only-l", modules)),
             deps = repr(deps),
         ))
 

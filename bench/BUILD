@@ -51,7 +51,7 @@ stfd_library(
         "cuda_graphs.h",
         "cuda_owners.h",
     ],
-    deps = ["@env//:cudart"],
+    deps = ["@stfd_env//:cudart"],
 )
 
 stfd_library(
@@ -75,7 +75,7 @@ stfd_library(
         ":contender",
         ":cuda_owners",
         ":workload",
-        "@env//:cudart",
+        "@stfd_env//:cudart",
     ],
 )
 
@@ -154,7 +154,7 @@ cuda_library(
     ],
     deps = [
         ":solver",
-        "@env//:cuda_driver",
+        "@stfd_env//:cuda_driver",
     ],
 )
 
@@ -218,7 +218,7 @@ stfd_binary(
         ":library_work",
         ":remote",
         ":test_matrix",
-        "@env//:cuda_math",
+        "@stfd_env//:cuda_math",
     ],
 )
 
@@ -248,7 +248,7 @@ stfd_library(
     name = "results",
     srcs = ["results.cc"],
     hdrs = ["results.h"],
-    deps = ["@env//:json"],
+    deps = ["@stfd_env//:json"],
 )
 
 stfd_library(
@@ -281,6 +281,7 @@ stfd_library(
         "neighbour.cc",
         "neighbour.h",
         "neighbours_section.cc",
+        "operations_section.cc",
         "plain_copy.cc",
         "plain_copy.h",
         "prepared_contender.h",
@@ -335,7 +336,7 @@ stfd_binary(
         ":results",
         ":sections",
         "//examples/support:private_daemon",
-        "@env//:cli11",
-        "@env//:cudart",
+        "@stfd_env//:cli11",
+        "@stfd_env//:cudart",
     ],
 )

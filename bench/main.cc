@@ -93,6 +93,8 @@ std::vector<Section> Sections(const Settings& settings) {
       {"churn", "a cached loop while other clients come and go", MeasureChurn, false, nullptr, 40},
       {"hang", "status and statistics during a long kernel", MeasureHang, false, nullptr, 30},
       {"shares", "the work that two busy clients complete", MeasureShares, false, nullptr, 45},
+      {"operations", "stfctl and metrics with 10,000 cache entries", MeasureOperations, false,
+       nullptr, 120},
       {"python", "the Python client beside PyTorch", MeasurePython, true, nullptr, 300},
   };
 }

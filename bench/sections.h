@@ -34,4 +34,7 @@ void MeasureChurn(const Settings& settings);
 void MeasureHang(const Settings& settings);
 void MeasureShares(const Settings& settings);
 
+// It starts a daemon that serves metrics.
+void MeasureOperations(const Settings& settings);
+
 }  // namespace stfd::bench

@@ -18,21 +18,14 @@ stfd_binary(
 
 stfd_library(
     name = "run",
-    srcs = [
-        "flag_values.h",
-        "flags.cc",
-        "flags.h",
-        "neighbour_flags.cc",
-        "run.cc",
-    ],
+    srcs = ["run.cc"],
     hdrs = ["run.h"],
     visibility = ["//tests/support:__pkg__"],
     deps = [
         "//daemon/compile",
+        "//daemon/config",
         "//daemon/engine",
         "//daemon/front",
-        "//posix:quantity",
-        "@env//:cli11",
-        "@env//:spdlog",
+        "@stfd_env//:spdlog",
     ],
 )

@@ -7,20 +7,18 @@
 #include <string>
 #include <vector>
 
+#include "daemon/base/log.h"
 #include "daemon/base/subprocess.h"
 #include "daemon/channel/channel.h"
 #include "daemon/compile/compiler_process.h"
+#include "daemon/config/configuration.h"
 #include "daemon/engine/engine.h"
-#include "daemon/flags.h"
 #include "daemon/front/child_arguments.h"
 #include "daemon/front/front.h"
-#include "spdlog/sinks/stdout_sinks.h"
 #include "spdlog/spdlog.h"
 
 namespace stfd {
 namespace {
-
-constexpr int kUsageError = 2;
 
 // Other processes, even of the daemon's user, can then not trace this one, read its memory or open
 // its descriptors, and it leaves no core file. It does not last across exec.
@@ -32,6 +30,7 @@ std::optional<int> RunChild(const std::vector<std::string>& words, const Backend
   const std::optional<ChildArguments> on_device = ChildArguments::From(words);
   if (!on_device && (words.size() != 3 || words[1] != kCompilerRole)) return std::nullopt;
   DieWithParent();
+  ContinueLog();
   prctl(PR_SET_NAME, ("stfd-" + words[1]).c_str());
   if (!on_device) RunCompilerProcess(words[2]);
   ForbidTracing();
@@ -43,20 +42,16 @@ std::optional<int> RunChild(const std::vector<std::string>& words, const Backend
 }  // namespace
 
 int RunDaemon(int argc, char** argv, const Backend& cuda, const Backend& host) {
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("stfd"));
-  spdlog::set_pattern("%Y-%m-%d %T.%e %l: %v");
   if (const std::optional<int> status = RunChild({argv, argv + argc}, cuda, host)) return *status;
 
   ForbidTracing();
-  Options options;
-  CLI::App app("Runs the task graphs of many processes on this node's GPUs.", "stfd");
-  AddFlags(app, options);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? EXIT_SUCCESS : kUsageError;
-  }
-  const absl::Status status = RunFront(options);
+  const std::variant<Configuration, int> read = Configuration::From(argc, argv);
+  if (const int* status = std::get_if<int>(&read)) return *status;
+  const auto& configuration = std::get<Configuration>(read);
+  StartLog(configuration.options().log_format);
+  spdlog::set_level(spdlog::level::from_str(configuration.options().log_level));
+  const absl::Status status =
+      RunFront(configuration.options(), [&] { return configuration.Reload(); });
   if (!status.ok()) spdlog::error("{}", status.message());
   return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -17,7 +17,7 @@ EXAMPLES = [
 [stfd_binary(
     name = name,
     srcs = [name + ".cc"],
-    deps = ["//client/cpp:stfd"] + (["@env//:cudart"] if name == "own_kernel" else []),
+    deps = ["//client/cpp:stfd"] + (["@stfd_env//:cudart"] if name == "own_kernel" else []),
 ) for name in EXAMPLES]
 
 stfd_binary(
@@ -47,7 +47,7 @@ stfd_binary(
     srcs = ["demo_client.cc"],
     deps = [
         "//client/cpp:stfd",
-        "@env//:cudart",
+        "@stfd_env//:cudart",
     ],
 )
 

@@ -12,6 +12,7 @@ proto_messages(
     name = "messages",
     srcs = glob(["stfd/v1/*.proto"]),
     includes = ["."],
+    alwayslink = True,  # Reflection needs the descriptors that no code refers to.
 )
 
 proto_services(
@@ -42,5 +43,5 @@ stfd_library(
 stfd_library(
     name = "arena",
     hdrs = ["arena.h"],
-    deps = ["@env//:protobuf"],
+    deps = ["@stfd_env//:protobuf"],
 )

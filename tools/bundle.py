@@ -7,21 +7,26 @@ import shlex
 import shutil
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools import elf, python
-from tools.workspace import CORES, PREFIX, ROOT, ToolError, bazel_build, bazel_info, output_of
+from tools import elf, python, third_party
+from tools.workspace import ROOT, ToolError, bazel_build, bazel_info, output_of, pack
 
 _NAME = "stfd-bundle"
 _COMMANDS = ("daemon/stfd", "client/stfctl/stfctl")
-_BUILT_HEADERS = "daemon/include"
-_HEADERS = "share/stfd/include"  # As when installed.
-_HEADER_PACKAGES = {"cccl": "cccl", "cuda-cudart-dev_linux-64": "cuda-toolkit"}
 _TIMEOUT_SECONDS = {"short": 60, "moderate": 300, "long": 900, "eternal": 3600}  # As in Bazel.
-_PYTHON_FILES = ("client/python/**/*", "bench/python/*", "examples/python/*", "proto/**/*.proto")
-_PYTHON_TESTS = "python3 -m pytest -q --junitxml=$XML_OUTPUT_FILE client/python"
+_PYTHON_FILES = (
+    "client/python/**/*",
+    "bench/python/*",
+    "examples/python/*",
+    "examples/graphs/*",
+    "examples/axpy.cc",
+    "packaging/**/*",
+    "proto/**/*.proto",
+    "tests/operations/**/*",
+)
+_PYTEST = "python3 -m pytest -q --junitxml=$XML_OUTPUT_FILE"
 
 
 @dataclass
@@ -74,61 +79,35 @@ def _find_files(programs: list[Program]) -> dict[str, Path]:
         for line in manifest.read_text().splitlines():
             runfile, _, source = line.partition(" ")
             repository, _, path = runfile.partition("/")
-            if repository == "stfd" and not path.startswith(_BUILT_HEADERS + "/"):
+            if repository == "stfd" and not path.startswith(third_party.BUILT_HEADERS + "/"):
                 files[path] = Path(source)
     return files
-
-
-def _install_headers(folder: Path) -> None:
-    """The headers that source text can include, with their licences."""
-    shutil.copytree(
-        Path(bazel_info()["bazel-bin"], _BUILT_HEADERS),
-        folder / _HEADERS,
-        # CUDASTF and its like are host code.
-        ignore=lambda parent, _: ["experimental"] if Path(parent).name == "cuda" else [],
-    )
-    for package, name in _HEADER_PACKAGES.items():
-        record = json.loads(next(PREFIX.glob(f"conda-meta/{package}-[0-9]*.json")).read_text())
-        licences = Path(record.get("extracted_package_dir", "/"), "info/licenses")
-        if licences.is_dir():
-            shutil.copytree(licences, folder / "share/stfd/licenses" / name)
-        else:
-            print(f"bundle: the package cache no longer has {package}'s licence", file=sys.stderr)
 
 
 def _lay_out(folder: Path, programs: list[Program]) -> None:
     files = _find_files(programs)
     binaries = [source for source in files.values() if elf.is_host_code(source)]
-    files |= {f"lib/{library.name}": library for library in elf.environment_libraries(binaries)}
+    libraries = elf.environment_libraries(binaries)
+    files |= {f"lib/{library.name}": library for library in libraries}
     files["run-tests"] = ROOT / "tools/run-tests"
     for source in (file for pattern in _PYTHON_FILES for file in ROOT.glob(pattern)):
         if source.is_file() and source.suffix != ".pyc":
             files[str(source.relative_to(ROOT))] = source
-
-    def install(path: str) -> None:
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        if elf.is_host_code(files[path]):
-            elf.install(files[path], folder / path, folder / "lib")
-        else:
-            shutil.copy(files[path], folder / path)
-
-    with ThreadPoolExecutor(CORES) as pool:
-        list(pool.map(install, files))
-    _install_headers(folder)
+    code = {folder / path: source for path, source in files.items() if elf.is_host_code(source)}
+    elf.install_all(code, folder / "lib", {})
+    for path, source in files.items():
+        if folder / path not in code:
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, folder / path)
+    third_party.install_headers(folder)
+    third_party.install_licences(folder, third_party.HEADER_PACKAGES, libraries)
     python.generate_stubs(folder / "proto/python")
     tests = "".join(program.test_line or "" for program in programs)
-    (folder / "tests.list").write_text(f"{tests}client/python 600 {_PYTHON_TESTS}\n")
+    tests += "".join(f"{at} 600 {_PYTEST} {at}\n" for at in ("client/python", "tests/operations"))
+    (folder / "tests.list").write_text(tests)
     (folder / "bin").mkdir()
     for command in _COMMANDS:
         (folder / "bin" / Path(command).name).symlink_to(Path("..", command))
-
-
-def _pack(folder: Path, archive: Path) -> None:
-    # Readable by all, whatever the umask: some tests run clients as other users.
-    neutral = ["--owner=0", "--group=0", "--mode=u+w,a+rX", "--sort=name"]
-    compress = "--use-compress-program=xz --threads=0 -2"
-    archive.parent.mkdir(exist_ok=True)
-    output_of("tar", "-cf", archive, compress, *neutral, "-C", folder.parent, folder.name)
 
 
 def main() -> None:
@@ -137,14 +116,12 @@ def main() -> None:
         "targets", nargs="*", default=["//..."], help="besides stfd and stfctl (default: //...)"
     )
     patterns = parser.parse_args().targets
-    if not shutil.which("xz"):
-        raise ToolError("xz is not installed")
     programs = _find_programs(patterns)
     bazel_build([program.label for program in programs])
     archive = ROOT / "dist" / f"{_NAME}.tar.xz"
     with tempfile.TemporaryDirectory() as scratch:
         _lay_out(Path(scratch, _NAME), programs)
-        _pack(Path(scratch, _NAME), archive)
+        pack(Path(scratch, _NAME), archive)
     print(f"{archive.relative_to(ROOT)}: {archive.stat().st_size / 2**20:.1f} MiB")
 
 

@@ -3,9 +3,10 @@
 import os
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tools.workspace import PREFIX, output_of
+from tools.workspace import CORES, PREFIX, output_of
 
 _BINUTILS = f"{PREFIX}/bin/x86_64-conda-linux-gnu-"
 _X86_64 = 62
@@ -40,13 +41,30 @@ def environment_libraries(programs: list[Path]) -> set[Path]:
     return found
 
 
-def install(source: Path, destination: Path, libraries: Path) -> None:
-    """Makes a stripped copy that looks in `libraries`, wherever the two are moved together."""
+def _install(source: Path, destination: Path, libraries: Path, names: dict[str, str]) -> None:
+    destination.parent.mkdir(parents=True, exist_ok=True)
     # A copy first: the originals are hard links into the package cache and Bazel's.
     shutil.copyfile(source, destination)
     destination.chmod(0o755)
     output_of(_BINUTILS + "strip", "--strip-unneeded", destination)
     rpath = "$ORIGIN/" + os.path.relpath(libraries, destination.parent)
-    if _needed(destination):
+    needed = _needed(destination)
+    renames = [
+        word for old in needed if old in names for word in ("--replace-needed", old, names[old])
+    ]
+    if renames:
+        output_of("patchelf", *renames, destination)
+    if source.name in names:
+        output_of("patchelf", "--set-soname", destination.name, destination)
+    if needed:
         # RPATH, unlike RUNPATH, wins over another gRPC or libstdc++ in $LD_LIBRARY_PATH.
         output_of("patchelf", "--force-rpath", "--set-rpath", rpath, destination)
+
+
+def install_all(sources: dict[Path, Path], libraries: Path, names: dict[str, str]) -> None:
+    """Makes stripped copies, by their paths, that look in `libraries` wherever all are moved.
+
+    `names` has the new names of libraries that get one.
+    """
+    with ThreadPoolExecutor(CORES) as pool:
+        list(pool.map(lambda path: _install(sources[path], path, libraries, names), sources))

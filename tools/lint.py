@@ -41,7 +41,7 @@ def _ruff(files: list[str], fix: bool) -> bool:
 
 
 def _mypy(files: list[str], _fix: bool) -> bool:
-    sources = [file for file in files if not file.startswith("client/python/tests/")]
+    sources = [file for file in files if "tests" not in Path(file).parts]
     # That Python has the client's dependencies.
     options = [
         f"--python-executable={python.interpreter('newest')}",

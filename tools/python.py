@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import os
 import shutil
 import subprocess
 import sys
@@ -31,11 +32,14 @@ def interpreter(name: str) -> Path:
     return prefix / "bin/python"
 
 
-def _test_in(name: str, arguments: list[str]) -> Counts:
+def run_pytest(name: str, folder: Path, arguments: list[str], **variables: str) -> Counts:
+    """In the environment of that name."""
     with tempfile.NamedTemporaryFile(suffix=".xml") as report:
         command = [str(interpreter(name)), "-m", "pytest", "--quiet", f"--junitxml={report.name}"]
-        limited = ["timeout", "--kill-after=10", "900", *command, *arguments]
-        status = subprocess.run(limited, cwd=PACKAGE, check=False).returncode
+        limited = ["timeout", "--kill-after=10", "1200", *command, *arguments]
+        status = subprocess.run(
+            limited, cwd=folder, env=os.environ | variables, check=False
+        ).returncode
         counts = count_cases(Path(report.name))
     counts.failed = max(counts.failed, int(status != 0))
     return counts
@@ -45,7 +49,9 @@ def test(arguments: list[str]) -> dict[str, Counts]:
     """Runs pytest in each environment, against the daemon of this checkout."""
     try:
         bazel_build(["//:programs"])
-        return {f"{name} Python": _test_in(name, arguments) for name in ("oldest", "newest")}
+        return {
+            f"{name} Python": run_pytest(name, PACKAGE, arguments) for name in ("oldest", "newest")
+        }
     except ToolError as error:
         print(error)
         return {"client/python": Counts(failed=1)}

@@ -6,12 +6,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tools import python
+from tools import package, python
 from tools.results import Counts, count_by_target
-from tools.workspace import DISK_CACHE, ROOT
+from tools.workspace import DISK_CACHE, ROOT, ToolError
 
 _NO_TESTS_FOUND = 4
 _INTERRUPTED = 8
+_OPERATIONS = "tests/operations"
 
 
 def _is_target(argument: str) -> bool:
@@ -35,12 +36,25 @@ def _run(config: str, arguments: list[str]) -> dict[str, Counts]:
     return targets
 
 
+def _test_operations(arguments: list[str]) -> dict[str, Counts]:
+    with tempfile.TemporaryDirectory() as packages:
+        try:
+            package.build(Path(packages))
+        except ToolError as error:
+            print(error)
+            return {"the packages": Counts(failed=1)}
+        folder = ROOT / _OPERATIONS
+        return {
+            _OPERATIONS: python.run_pytest("newest", folder, arguments, STFD_TEST_PACKAGES=packages)
+        }
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         prog="./dev test",
         description=__doc__,
-        epilog="Other arguments go to `bazel test`. The default is //... and the Python client; "
-        "after `client/python`, which names that alone, they go to pytest.",
+        epilog="Other arguments go to `bazel test`. The default is //..., client/python and "
+        "tests/operations; after one of the last two, which names that alone, they go to pytest.",
         allow_abbrev=False,
     )
     parser.add_argument("--asan", action="store_true", help="under ASan and UBSan")
@@ -52,12 +66,14 @@ def main() -> int:
         configs.insert(0, "plain")
     if arguments and arguments[0].strip("/") == "client/python":
         results = {"plain": python.test(arguments[1:])}
+    elif arguments and arguments[0].strip("/") == _OPERATIONS:
+        results = {"plain": _test_operations(arguments[1:])}
     elif any(map(_is_target, arguments)):
         results = {config: _run(config, arguments) for config in configs}
     else:
         results = {config: _run(config, ["//...", *arguments]) for config in configs}
         if "plain" in results:
-            results["plain"] |= python.test([])
+            results["plain"] |= python.test([]) | _test_operations([])
     total = Counts()
     for config, targets in results.items():
         for label, counts in sorted(targets.items()):

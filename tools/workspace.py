@@ -1,6 +1,7 @@
 """The checkout, the environment that ./dev has entered, and Bazel."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -35,3 +36,13 @@ def bazel_info() -> dict[str, str]:
 def bazel_build(targets: list[str]) -> None:
     if subprocess.run(["bazel", "build", DISK_CACHE, *targets], cwd=ROOT, check=False).returncode:
         raise ToolError("the build failed")
+
+
+def pack(folder: Path, archive: Path) -> None:
+    if not shutil.which("xz"):
+        raise ToolError("xz is not installed")
+    # Readable by all, whatever the umask: some tests run clients as other users.
+    neutral = ["--owner=0", "--group=0", "--mode=u+w,a+rX", "--sort=name"]
+    compress = "--use-compress-program=xz --threads=0 -2"
+    archive.parent.mkdir(exist_ok=True)
+    output_of("tar", "-cf", archive, compress, *neutral, "-C", folder.parent, folder.name)

@@ -15,7 +15,7 @@ stfd_binary(
         "//client/cpp:admin",
         "//client/cpp:stfd",
         "//examples/support:private_daemon",
-        "@env//:cli11",
-        "@env//:cudart",
+        "@stfd_env//:cli11",
+        "@stfd_env//:cudart",
     ],
 )

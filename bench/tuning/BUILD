@@ -14,7 +14,7 @@ stfd_binary(
     deps = [
         "//daemon/ops/algorithms",
         "//daemon/ops/algorithms:offline_compiler",
-        "@env//:cli11",
-        "@env//:cudart",
+        "@stfd_env//:cli11",
+        "@stfd_env//:cudart",
     ],
 )

@@ -40,6 +40,17 @@ stfd_library(
 )
 
 stfd_library(
+    name = "cuda_api",
+    srcs = ["cuda_api.cc"],
+    hdrs = ["cuda_api.h"],
+    deps = [
+        ":headers",
+        "//posix:gpu_uuid",
+        "@stfd_env//:cuda_headers",
+    ],
+)
+
+stfd_library(
     name = "stfd",
     srcs = [
         "algorithms.cc",
@@ -50,8 +61,6 @@ stfd_library(
         "client.cc",
         "connection.cc",
         "connection.h",
-        "cuda_api.cc",
-        "cuda_api.h",
         "cuda_driver.cc",
         "cuda_driver.h",
         "cuda_memory.cc",
@@ -90,12 +99,13 @@ stfd_library(
     ],
     visibility = ["//visibility:public"],
     deps = [
+        ":cuda_api",
         ":dial",
         ":headers",
         "//posix:gpu_uuid",
         "//proto:arena",
-        "@env//:cuda_headers",
     ],
+    alwayslink = True,
 )
 
 # Optional, because it needs CCCL and the CUDA headers.
@@ -105,7 +115,7 @@ stfd_library(
     visibility = ["//visibility:public"],
     deps = [
         ":stfd",
-        "@env//:libcudacxx",
+        "@stfd_env//:libcudacxx",
     ],
 )
 
@@ -117,4 +127,17 @@ stfd_test(
         ":stfd",
         "//posix:gpu_uuid",
     ],
+)
+
+# What packages install.
+cc_binary(
+    name = "libstfd.so.0",
+    additional_linker_inputs = ["exports.map"],
+    linkopts = [
+        "-Wl,--version-script=$(location exports.map)",
+        "-Wl,-soname,libstfd.so.0",
+        "-Wl,-z,defs",
+    ],
+    linkshared = True,
+    deps = [":stfd"],
 )

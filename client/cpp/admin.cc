@@ -27,6 +27,8 @@ Response Ask(const std::string& socket,
       throw Error(ErrorCode::kPermissionDenied, status.error_message());
     case grpc::StatusCode::INVALID_ARGUMENT:
       throw Error(ErrorCode::kInvalidArgument, status.error_message());
+    case grpc::StatusCode::NOT_FOUND:
+      throw Error(ErrorCode::kNotFound, status.error_message());
     case grpc::StatusCode::RESOURCE_EXHAUSTED:
       throw Error(ErrorCode::kLimitExceeded, status.error_message());
     case grpc::StatusCode::UNIMPLEMENTED:
@@ -64,6 +66,40 @@ v1::ResizeCacheResponse resize_cache(const std::string& socket, uint64_t budget_
 
 v1::DrainResponse drain(const std::string& socket, const v1::DrainRequest& request) {
   return Ask(socket, &v1::AdminService::Stub::Drain, request);
+}
+
+v1::CheckUpResponse check_up(const std::string& socket) {
+  return Ask(socket, &v1::AdminService::Stub::CheckUp);
+}
+
+v1::ListCacheEntriesResponse list_cache_entries(const std::string& socket,
+                                                const v1::ListCacheEntriesRequest& request) {
+  return Ask(socket, &v1::AdminService::Stub::ListCacheEntries, request);
+}
+
+v1::ExplainCacheResponse explain_cache(const std::string& socket,
+                                       const v1::ExplainCacheRequest& request) {
+  return Ask(socket, &v1::AdminService::Stub::ExplainCache, request);
+}
+
+v1::GetTraceResponse get_trace(const std::string& socket, const v1::GetTraceRequest& request) {
+  return Ask(socket, &v1::AdminService::Stub::GetTrace, request);
+}
+
+v1::PinCacheEntryResponse pin_cache_entry(const std::string& socket,
+                                          const v1::PinCacheEntryRequest& request) {
+  return Ask(socket, &v1::AdminService::Stub::PinCacheEntry, request);
+}
+
+v1::CancelClientResponse cancel_client(const std::string& socket,
+                                       const v1::CancelClientRequest& request) {
+  return Ask(socket, &v1::AdminService::Stub::CancelClient, request);
+}
+
+v1::DrawCacheEntryResponse draw_cache_entry(const std::string& socket, const std::string& id) {
+  v1::DrawCacheEntryRequest request;
+  request.set_id(id);
+  return Ask(socket, &v1::AdminService::Stub::DrawCacheEntry, request);
 }
 
 }  // namespace stfd

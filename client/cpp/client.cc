@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <thread>
 #include <tuple>
 #include <unordered_set>
 
@@ -105,10 +106,25 @@ void SetCompileOptions(const CompileOptions& options, v1::LoadModule& load) {
   load.set_source_name(detail::Utf8(options.source_name, "the source's name"));
 }
 
+std::shared_ptr<Connection> ConnectPatiently(const ClientOptions& options) {
+  const auto start = std::chrono::steady_clock::now();
+  while (true) {
+    try {
+      return detail::MakeUnforkable<Connection>(options);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kUnavailable ||
+          std::chrono::steady_clock::now() - start >= options.wait_for_daemon) {
+        throw;
+      }
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+}
+
 }  // namespace
 
-Client::Client(ClientOptions options)
-    : connection_(detail::MakeUnforkable<Connection>(std::move(options))),
+Client::Client(const ClientOptions& options)
+    : connection_(ConnectPatiently(options)),
       submitted_(std::make_unique<detail::SubmitCache>()),
       heap_(detail::MakeUnforkable<detail::Heap>(connection_)) {}
 
@@ -303,6 +319,7 @@ std::vector<Device> Client::devices() const {
 
 uint64_t Client::id() const { return connection_->welcome().client(); }
 
+bool Client::connected() const { return connection_->connected(); }
 bool Client::uses_ring() const { return connection_->uses_ring(); }
 
 }  // namespace stfd

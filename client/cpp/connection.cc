@@ -435,8 +435,10 @@ void Connection::OnNotice(Notice notice) {
 void Connection::OnEnded(const std::string& why) {
   const std::scoped_lock lock(mutex_);
   if (!farewell_)
-    farewell_.emplace(ErrorCode::kUnavailable,
-                      "the connection to the daemon was lost (" + why + ")");
+    farewell_.emplace(
+        ErrorCode::kUnavailable,
+        "the daemon restarted or stopped (" + why +
+            "), and this session's buffers and prepared graphs are gone; connect again");
   HarvestAll();
   const auto fail = [this](std::shared_ptr<Pending>& pending) {
     if (pending == nullptr) return;

@@ -58,6 +58,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
     ThrowIfForked();
     return welcome_;
   }
+  bool connected() {
+    ThrowIfForked();
+    const std::scoped_lock lock(mutex_);
+    return !farewell_.has_value();
+  }
   bool uses_ring() const {
     ThrowIfForked();
     return uses_ring_;

@@ -1,194 +1,94 @@
 #include "client/stfctl/json.h"
 
+#include <algorithm>
+#include <array>
 #include <map>
-#include <vector>
+#include <string_view>
 
 #include "client/stfctl/names.h"
 #include "client/stfctl/totals.h"
-#include "nlohmann/json.hpp"
 
 namespace stfd::ctl {
 namespace {
 
-using Value = nlohmann::ordered_json;
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
 
-// Defined after every ToValue, so that it finds them all.
-template <typename Messages>
-Value List(const Messages& messages);
-
-Value ToValue(const v1::CallSite& site) { return {{"file", site.file()}, {"line", site.line()}}; }
-
-Value ToValue(const v1::Notice& notice) {
-  return {{"kind", NameOf(notice.kind())}, {"message", notice.message()}};
+// Any other message that is unset shows its zeros.
+bool IsNullWhenUnset(const FieldDescriptor& field) {
+  constexpr std::array<std::string_view, 4> kOptional = {"last_fault", "nearest", "eviction", "by"};
+  return field.message_type() != nullptr ? std::ranges::count(kOptional, field.name()) > 0
+                                         : field.has_presence();
 }
 
-Value ToValue(const v1::RunningLaunch& launch) {
-  return {{"client", launch.client()},
-          {"client_name", launch.client_name()},
-          {"uid", launch.uid()},
-          {"sequence", launch.sequence()},
-          {"graph", launch.graph()},
-          {"call_site", ToValue(launch.call_site())},
-          {"running_ns", launch.running_ns()},
-          {"deadline_ns", launch.deadline_ns()},
-          {"device", launch.device()}};
+// `at` is -1 unless the field is repeated.
+Value ItemOf(const Message& message, const FieldDescriptor* field, int at) {
+  const google::protobuf::Reflection& of = *message.GetReflection();
+  const bool one = at < 0;
+  switch (field->cpp_type()) {
+    case FieldDescriptor::CPPTYPE_UINT32:
+      return one ? of.GetUInt32(message, field) : of.GetRepeatedUInt32(message, field, at);
+    case FieldDescriptor::CPPTYPE_UINT64:
+      return one ? of.GetUInt64(message, field) : of.GetRepeatedUInt64(message, field, at);
+    case FieldDescriptor::CPPTYPE_BOOL:
+      return one ? of.GetBool(message, field) : of.GetRepeatedBool(message, field, at);
+    case FieldDescriptor::CPPTYPE_STRING:
+      return one ? of.GetString(message, field) : of.GetRepeatedString(message, field, at);
+    case FieldDescriptor::CPPTYPE_MESSAGE:
+      return ToValue(one ? of.GetMessage(message, field)
+                         : of.GetRepeatedMessage(message, field, at));
+    case FieldDescriptor::CPPTYPE_ENUM: {
+      const int number =
+          one ? of.GetEnumValue(message, field) : of.GetRepeatedEnumValue(message, field, at);
+      if (number == 0 && field->enum_type() == v1::CacheReason_descriptor()) return nullptr;
+      return NameOf(*field->enum_type(), number);
+    }
+    default:
+      throw std::logic_error("no JSON for " + std::string(field->full_name()));
+  }
 }
 
-Value ToValue(const v1::Quarantine& quarantine) {
-  return {{"uid", quarantine.uid()},
-          {"client", quarantine.client()},
-          {"program", quarantine.program()},
-          {"remaining_ns", quarantine.remaining_ns()}};
-}
-
-Value ToValue(const v1::Device& device) {
-  return {{"uuid", device.uuid()},
-          {"name", device.name()},
-          {"memory_bytes", device.memory_bytes()},
-          {"compute_capability", device.compute_capability()}};
-}
-
-Value ToValue(const v1::EngineStatus& engine) {
-  return {{"pid", engine.pid()},
-          {"uid", engine.uid()},
-          {"ready", engine.ready()},
-          {"clients", engine.clients()},
-          {"restarts", engine.restarts()},
-          {"buffers", engine.buffers()},
-          {"device_bytes", engine.device_bytes()},
-          {"host_bytes", engine.host_bytes()},
-          {"borrowed_mappings", engine.borrowed_mappings()},
-          {"modules", engine.modules()},
-          {"maintenance_pending", engine.maintenance_pending()},
-          {"arena_bytes", engine.arena_bytes()},
-          {"shared_buffers", engine.shared_buffers()},
-          {"kept_buffers", engine.kept_buffers()},
-          {"uids", std::vector(engine.uids().begin(), engine.uids().end())},
-          {"running", List(engine.running())},
-          {"last_fault", engine.has_last_fault() ? ToValue(engine.last_fault()) : Value()},
-          {"suspects", engine.suspects()},
-          {"quarantines", List(engine.quarantines())}};
-}
-
-Value ToValue(const v1::CacheCounters& counters) {
-  const std::map<std::string, uint64_t> reasons(counters.reasons().begin(),
-                                                counters.reasons().end());
-  return {{"hits", counters.hits()},
-          {"updates", counters.updates()},
-          {"instantiations", counters.instantiations()},
-          {"bypasses", counters.bypasses()},
-          {"evictions", counters.evictions()},
-          {"nodes_patched", counters.nodes_patched()},
-          {"building_ns", counters.building_ns()},
-          {"running_ns", counters.running_ns()},
-          {"saved_ns", counters.saved_ns()},
-          {"reasons", reasons}};
-}
-
-Value Contents(const v1::DeviceCacheStats& cache) {
-  return {{"entries", cache.entries()},
-          {"pinned_entries", cache.pinned_entries()},
-          {"executables", cache.executables()},
-          {"bytes", cache.bytes()},
-          {"budget_bytes", cache.budget_bytes()}};
-}
-
-Value ToValue(const v1::DeviceCacheStats& cache) {
-  Value value = {{"device", cache.device()}, {"counters", ToValue(cache.counters())}};
-  value.update(Contents(cache));
-  return value;
-}
-
-Value ToValue(const v1::ClientCacheStats& client) {
-  return {{"client", client.client()},
-          {"name", client.name()},
-          {"pid", client.pid()},
-          {"uid", client.uid()},
-          {"connected", client.connected()},
-          {"counters", ToValue(client.counters())}};
-}
-
-Value ToValue(const v1::CallSiteCacheStats& site) {
-  return {{"call_site", ToValue(site.call_site())},
-          {"uid", site.uid()},
-          {"counters", ToValue(site.counters())}};
-}
-
-Value ToValue(const v1::ResourceUsage& usage) {
-  return {{"resource", usage.resource()},
-          {"used", usage.used()},
-          {"quota", usage.has_quota() ? Value(usage.quota()) : Value()}};
-}
-
-Value ToValue(const v1::Account& account) {
-  return {{"uid", account.uid()},
-          {"client", account.client()},
-          {"client_name", account.client_name()},
-          {"priority", NameOf(account.priority())},
-          {"weight", account.weight()},
-          {"device_ns", account.device_ns()},
-          {"resources", List(account.resources())}};
-}
-
-template <typename Messages>
-Value List(const Messages& messages) {
+Value FieldOf(const Message& message, const FieldDescriptor* field) {
+  const google::protobuf::Reflection& of = *message.GetReflection();
+  if (!field->is_repeated()) {
+    return IsNullWhenUnset(*field) && !of.HasField(message, field) ? Value()
+                                                                   : ItemOf(message, field, -1);
+  }
   Value list = Value::array();
-  for (const auto& message : messages) list.push_back(ToValue(message));
-  return list;
-}
-
-// In ASCII, because JSON is read on terminals too.
-std::string Render(const Value& value) {
-  return value.dump(2, ' ', /*ensure_ascii=*/true, Value::error_handler_t::replace) + "\n";
+  for (int at = 0; at < of.FieldSize(message, field); ++at)
+    list.push_back(ItemOf(message, field, at));
+  if (!field->is_map()) return list;
+  std::map<std::string, Value> sorted;
+  for (const Value& entry : list) sorted[entry.at("key")] = entry.at("value");
+  return sorted;
 }
 
 }  // namespace
 
-std::string Json(const v1::GetStatusResponse& status) {
-  return Render({{"daemon_version", status.daemon_version()},
-                 {"backend", status.backend()},
-                 {"pid", status.pid()},
-                 {"uptime_seconds", status.uptime_seconds()},
-                 {"epoch", status.epoch()},
-                 {"clients", status.clients()},
-                 {"devices", List(status.devices())},
-                 {"engines", List(status.engines())},
-                 {"draining", status.draining()},
-                 {"caller_is_operator", status.caller_is_operator()},
-                 {"healthy", status.healthy()},
-                 {"reserved_sms", status.reserved_sms()}});
+Value ToValue(const Message& message) {
+  Value value = Value::object();
+  const google::protobuf::Descriptor& type = *message.GetDescriptor();
+  for (int i = 0; i < type.field_count(); ++i)
+    value[std::string(type.field(i)->name())] = FieldOf(message, type.field(i));
+  return value;
 }
 
-std::string Json(const v1::GetQuotasResponse& ledger) {
-  return Render({{"accounts", List(ledger.accounts())}});
+Value ToValue(const v1::GetCacheStatsResponse& stats) {
+  Value totals = ToValue(Totals(stats));
+  Value value = totals.at("counters");
+  totals.erase("counters");
+  totals.erase("device");
+  value.update(totals);
+  Value lists = ToValue(static_cast<const Message&>(stats));
+  for (const std::string row : {"device", "user", "client", "call_site"})
+    value["by_" + row] = std::move(lists.at(row + "s"));
+  return value;
 }
 
-std::string Json(const v1::GetCacheStatsResponse& stats) {
-  const v1::DeviceCacheStats totals = Totals(stats);
-  Value value = ToValue(totals.counters());
-  value.update(Contents(totals));
-  value["by_device"] = List(stats.devices());
-  value["by_client"] = List(stats.clients());
-  value["by_call_site"] = List(stats.call_sites());
-  return Render(value);
-}
-
-std::string Json(const v1::FlushCacheResponse& flushed) {
-  return Render({{"executables", flushed.executables()},
-                 {"bytes", flushed.bytes()},
-                 {"pinned_entries_kept", flushed.pinned_entries_kept()},
-                 {"engines_pending", flushed.engines_pending()}});
-}
-
-std::string Json(const v1::ResizeCacheResponse& resized) {
-  return Render({{"budget_bytes", resized.budget_bytes()},
-                 {"previous_budget_bytes", resized.previous_budget_bytes()}});
-}
-
-std::string Json(const v1::DrainResponse& drain) {
-  return Render({{"draining", drain.draining()},
-                 {"was_draining", drain.was_draining()},
-                 {"clients", drain.clients()}});
+std::string Render(const Value& value, int indent) {
+  return value.dump(indent == 0 ? -1 : indent, ' ', /*ensure_ascii=*/true,
+                    Value::error_handler_t::replace) +
+         "\n";
 }
 
 }  // namespace stfd::ctl

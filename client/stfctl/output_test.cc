@@ -2,6 +2,7 @@
 #include <limits>
 #include <utility>
 
+#include "client/stfctl/cache_report.h"
 #include "client/stfctl/json.h"
 #include "client/stfctl/report.h"
 #include "client/stfctl/table.h"

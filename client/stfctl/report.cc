@@ -11,30 +11,14 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "client/stfctl/cells.h"
 #include "client/stfctl/names.h"
-#include "client/stfctl/table.h"
 #include "client/stfctl/text.h"
-#include "client/stfctl/totals.h"
 
 namespace stfd::ctl {
 namespace {
 
-using Row = Table::Row;
 using std::to_string;
-
-Row Join(Row left, const Row& right) {
-  left.insert(left.end(), right.begin(), right.end());
-  return left;
-}
-
-// A table after a blank line, or nothing if there are no items.
-std::string Section(size_t text_columns, Row heading, const auto& items, auto to_row) {
-  if (items.empty()) return "";
-  Table table(text_columns);
-  table.Add(std::move(heading));
-  for (const auto& item : items) table.Add(to_row(item));
-  return "\n" + table.Render();
-}
 
 // The index is the one that clients see, and its bit in a report's device mask.
 Row DeviceRow(int index, const v1::Device& device) {
@@ -42,8 +26,6 @@ Row DeviceRow(int index, const v1::Device& device) {
   return {to_string(index), device.uuid(), device.name(), sm == 0 ? "-" : absl::StrCat("sm_", sm),
           HumanBytes(device.memory_bytes())};
 }
-
-std::string OrDash(const std::string& text) { return text.empty() ? "-" : text; }
 
 std::string UsersOf(const v1::EngineStatus& engine) {
   return engine.uids().empty() ? to_string(engine.uid()) : absl::StrJoin(engine.uids(), ",");
@@ -85,9 +67,8 @@ Row FaultRow(const v1::EngineStatus* engine) {
 }
 
 Row RunningRow(const v1::RunningLaunch* launch) {
-  const v1::CallSite& where = launch->call_site();
   return {OrDash(launch->graph()),
-          where.file().empty() ? "-" : absl::StrCat(where.file(), ":", where.line()),
+          NameOfSite(launch->call_site(), "-"),
           OrDash(launch->client_name()),
           to_string(launch->client()),
           to_string(launch->uid()),
@@ -154,81 +135,7 @@ std::string UserAccounts(const v1::Account& user, std::span<const v1::Account* c
       Section(2, heading, clients, AccountRow));
 }
 
-uint64_t Launches(const v1::CacheCounters& counters) {
-  return counters.hits() + counters.updates() + counters.instantiations() + counters.bypasses();
-}
-
-// An update finds its executable in the cache too.
-std::string HitRate(const v1::CacheCounters& counters) {
-  return Percent(counters.hits() + counters.updates(), Launches(counters));
-}
-
-std::string Reasons(const v1::CacheCounters& counters) {
-  const std::map<std::string, uint64_t> sorted(counters.reasons().begin(),
-                                               counters.reasons().end());
-  return sorted.empty() ? "-" : absl::StrJoin(sorted, ", ", absl::PairFormatter(" "));
-}
-
-Row CounterHeading() {
-  return {"HITS", "UPDATED", "INSTANTIATED", "BYPASSED", "EVICTIONS", "HIT RATE", "SAVED"};
-}
-
-Row CounterCells(const v1::CacheCounters& counters) {
-  return {to_string(counters.hits()),           to_string(counters.updates()),
-          to_string(counters.instantiations()), to_string(counters.bypasses()),
-          to_string(counters.evictions()),      HitRate(counters),
-          HumanNanoseconds(counters.saved_ns())};
-}
-
-Row CacheRow(const v1::DeviceCacheStats& cache) {
-  return Join({cache.device(), to_string(cache.entries()), HumanBytes(cache.bytes()),
-               HumanBytes(cache.budget_bytes())},
-              CounterCells(cache.counters()));
-}
-
-Row ClientRow(const v1::ClientCacheStats* client) {
-  return Join({OrDash(client->name()), client->connected() ? "connected" : "left",
-               to_string(client->pid()), to_string(client->uid())},
-              CounterCells(client->counters()));
-}
-
-Row CallSiteRow(const v1::CallSiteCacheStats* site) {
-  const v1::CallSite& where = site->call_site();
-  return Join({where.file().empty() ? "(other)" : absl::StrCat(where.file(), ":", where.line()),
-               Reasons(site->counters()), to_string(site->uid())},
-              CounterCells(site->counters()));
-}
-
-template <typename T>
-std::vector<const T*> BusiestFirst(const google::protobuf::RepeatedPtrField<T>& items) {
-  std::vector<const T*> sorted(items.pointer_begin(), items.pointer_end());
-  std::ranges::stable_sort(sorted, std::greater(),
-                           [](const T* item) { return Launches(item->counters()); });
-  return sorted;
-}
-
 const char* Admission(bool draining) { return draining ? "refused (draining)" : "accepted"; }
-
-std::string Summary(const v1::DeviceCacheStats& cache) {
-  const v1::CacheCounters& counters = cache.counters();
-  Table table(2);
-  table.Add({"Launches", absl::StrFormat("%d (%d hit, %d updated, %d instantiated, %d bypassed)",
-                                         Launches(counters), counters.hits(), counters.updates(),
-                                         counters.instantiations(), counters.bypasses())});
-  table.Add({"Hit rate", HitRate(counters) + " (hit or updated)"});
-  table.Add({"Miss reasons", Reasons(counters)});
-  table.Add({"Nodes patched", to_string(counters.nodes_patched())});
-  table.Add(
-      {"Entries", absl::StrFormat("%d (%d pinned)", cache.entries(), cache.pinned_entries())});
-  table.Add({"Executables",
-             absl::StrFormat("%d (%d evicted)", cache.executables(), counters.evictions())});
-  table.Add({"Size", HumanBytes(cache.bytes()) + " of " + HumanBytes(cache.budget_bytes())});
-  table.Add({"Time", absl::StrFormat("%s building, %s running, %s saved",
-                                     HumanNanoseconds(counters.building_ns()),
-                                     HumanNanoseconds(counters.running_ns()),
-                                     HumanNanoseconds(counters.saved_ns()))});
-  return table.Render();
-}
 
 }  // namespace
 
@@ -241,8 +148,15 @@ std::string Report(const v1::GetStatusResponse& status) {
   table.Add({"Devices", to_string(status.devices_size())});
   table.Add({"Reserved SMs", to_string(status.reserved_sms())});
   table.Add({"Clients", to_string(status.clients())});
-  table.Add({"New clients", Admission(status.draining())});
+  table.Add(
+      {"New clients", status.stopping() ? "refused (stopping)" : Admission(status.draining())});
   table.Add({"Engines", to_string(status.engines_size())});
+  table.Add({"Compilations", to_string(status.compilations())});
+  if (status.programs_warming() > 0)
+    table.Add({"Programs warming", to_string(status.programs_warming())});
+  if (!status.config_error().empty()) table.Add({"Reload refused", status.config_error()});
+  if (!status.restart_settings().empty())
+    table.Add({"Waits for a restart", absl::StrJoin(status.restart_settings(), ", ")});
   return absl::StrCat(
       table.Render(),
       Section(4, {"#", "DEVICE", "NAME", "ARCH", "MEMORY"}, status.devices(),
@@ -266,31 +180,23 @@ std::string Report(const v1::GetQuotasResponse& ledger) {
   return users.empty() ? "No accounts\n" : absl::StrJoin(users, "\n");
 }
 
-std::string Report(const v1::GetCacheStatsResponse& stats) {
-  const Row counters = CounterHeading();
-  return absl::StrCat(Summary(Totals(stats)),
-                      Section(1, Join({"DEVICE", "ENTRIES", "SIZE", "BUDGET"}, counters),
-                              stats.devices(), CacheRow),
-                      Section(2, Join({"CLIENT", "STATE", "PID", "UID"}, counters),
-                              BusiestFirst(stats.clients()), ClientRow),
-                      Section(2, Join({"CALL SITE", "MISS REASONS", "UID"}, counters),
-                              BusiestFirst(stats.call_sites()), CallSiteRow));
-}
-
-std::string Report(const v1::FlushCacheResponse& flushed) {
-  Table table(2);
-  table.Add({"Executables dropped",
-             absl::StrFormat("%d (%s)", flushed.executables(), HumanBytes(flushed.bytes()))});
-  table.Add({"Pinned entries kept", to_string(flushed.pinned_entries_kept())});
-  if (flushed.engines_pending() > 0)
-    table.Add({"Engines yet to flush", to_string(flushed.engines_pending())});
+std::string Report(const v1::CheckUpResponse& found) {
+  Table table(3);
+  for (const v1::Check& check : found.checks()) {
+    const std::string verdict = NameOf(check.verdict());
+    table.Add({check.verdict() == v1::VERDICT_OK ? verdict : absl::AsciiStrToUpper(verdict),
+               check.name(), check.finding().substr(0, check.finding().find('\n'))});
+    if (!check.remedy().empty()) table.Add({"", "", "To mend it: " + check.remedy()});
+  }
   return table.Render();
 }
 
-std::string Report(const v1::ResizeCacheResponse& resized) {
-  return absl::StrFormat("Each device's budget is %s, and was %s\n",
-                         HumanBytes(resized.budget_bytes()),
-                         HumanBytes(resized.previous_budget_bytes()));
+std::string Report(const v1::CancelClientResponse& cancelled) {
+  Table table(2);
+  table.Add({"Commands cancelled", to_string(cancelled.cancelled())});
+  table.Add({"Launches being ended", to_string(cancelled.ending())});
+  table.Add({"Launches left running", to_string(cancelled.left_running())});
+  return table.Render() + LeftOut(cancelled.engines_pending());
 }
 
 std::string Report(const v1::DrainResponse& drain) {

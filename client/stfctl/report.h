@@ -3,15 +3,14 @@
 
 #include <string>
 
-#include "stfd/v1/admin.pb.h"
+#include "stfd/v1/inspection.pb.h"
 
 namespace stfd::ctl {
 
 std::string Report(const v1::GetStatusResponse& status);
 std::string Report(const v1::GetQuotasResponse& ledger);
-std::string Report(const v1::GetCacheStatsResponse& stats);
-std::string Report(const v1::FlushCacheResponse& flushed);
-std::string Report(const v1::ResizeCacheResponse& resized);
+std::string Report(const v1::CheckUpResponse& found);
+std::string Report(const v1::CancelClientResponse& cancelled);
 std::string Report(const v1::DrainResponse& drain);
 
 }  // namespace stfd::ctl

@@ -5,6 +5,8 @@
 #include <optional>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 
 namespace stfd::ctl {
 namespace {
@@ -56,6 +58,11 @@ std::string Printable(std::string_view text) {
     text.remove_prefix(bytes);
   }
   return result;
+}
+
+std::string PrintableLines(std::string_view text) {
+  return absl::StrJoin(absl::StrSplit(text, '\n'), "\n",
+                       [](std::string* out, std::string_view line) { *out += Printable(line); });
 }
 
 std::string HumanBytes(uint64_t bytes) {

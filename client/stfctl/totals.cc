@@ -10,6 +10,7 @@ void Add(const v1::CacheCounters& part, v1::CacheCounters& sum) {
   sum.set_bypasses(sum.bypasses() + part.bypasses());
   sum.set_evictions(sum.evictions() + part.evictions());
   sum.set_nodes_patched(sum.nodes_patched() + part.nodes_patched());
+  sum.set_queued_ns(sum.queued_ns() + part.queued_ns());
   sum.set_building_ns(sum.building_ns() + part.building_ns());
   sum.set_running_ns(sum.running_ns() + part.running_ns());
   sum.set_saved_ns(sum.saved_ns() + part.saved_ns());
@@ -22,6 +23,7 @@ v1::DeviceCacheStats Totals(const v1::GetCacheStatsResponse& stats) {
   v1::DeviceCacheStats sum;
   for (const v1::DeviceCacheStats& device : stats.devices()) {
     Add(device.counters(), *sum.mutable_counters());
+    Add(device.last_minute(), *sum.mutable_last_minute());
     sum.set_entries(sum.entries() + device.entries());
     sum.set_pinned_entries(sum.pinned_entries() + device.pinned_entries());
     sum.set_executables(sum.executables() + device.executables());

@@ -18,12 +18,12 @@ stfd_library(
         "errors.h",
         "lru_map.h",
         "text.h",
-        "version.h",
     ],
     deps = [
-        "@env//:absl",
-        "@env//:utf8",
-        "@env//:xxhash",
+        "//posix:version",
+        "@stfd_env//:absl",
+        "@stfd_env//:utf8",
+        "@stfd_env//:xxhash",
     ],
 )
 
@@ -32,7 +32,7 @@ stfd_library(
     srcs = ["worker_pool.cc"],
     hdrs = ["worker_pool.h"],
     linkopts = ["-pthread"],
-    deps = ["@env//:absl"],
+    deps = ["@stfd_env//:absl"],
 )
 
 stfd_library(
@@ -53,20 +53,41 @@ stfd_library(
 )
 
 stfd_library(
+    name = "rate_limiter",
+    hdrs = ["rate_limiter.h"],
+    deps = [":base"],
+)
+
+stfd_library(
+    name = "log",
+    srcs = ["log.cc"],
+    hdrs = ["log.h"],
+    deps = [
+        ":rate_limiter",
+        "@stfd_env//:json",
+        "@stfd_env//:spdlog",
+    ],
+)
+
+stfd_library(
     name = "testing",
     testonly = True,
     hdrs = ["testing.h"],
     deps = [
         ":base",
-        "@env//:gtest",
+        "@stfd_env//:gtest",
     ],
 )
 
 stfd_test(
     name = "base_test",
-    srcs = ["base_test.cc"],
+    srcs = [
+        "base_test.cc",
+        "log_test.cc",
+    ],
     deps = [
         ":base",
+        ":log",
         ":subprocess",
         ":testing",
     ],

@@ -4,10 +4,12 @@ stfd_library(
     name = "cache",
     srcs = [
         "graph_cache.cc",
+        "miss_log.cc",
         "statistics.cc",
     ],
     hdrs = [
         "graph_cache.h",
+        "miss_log.h",
         "statistics.h",
     ],
     visibility = ["//daemon/engine:__pkg__"],

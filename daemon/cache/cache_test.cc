@@ -25,16 +25,26 @@ struct Launch {
   const void* bindings = nullptr;
   uint64_t bytes = 100;
   Patience patience = Patience::kAlways;
+  CallSite* site = nullptr;
 };
+
+// Hashes collide from 1000 on.
+std::shared_ptr<const PlanKey> KeyOf(const Launch& launch) {
+  return std::make_shared<const PlanKey>(launch.key % 1000, std::vector{launch.key});
+}
 
 // Room for five executables of the usual size.
 class CacheTest : public testing::Test {
  protected:
   Decision Acquire(const Launch& launch) {
-    // Hashes collide from 1000 on.
-    const auto key = std::make_shared<const PlanKey>(launch.key % 1000, std::vector{launch.key});
-    return cache_.Acquire({key, [&] { return launch.bytes; }, launch.policy, launch.client,
-                           launch.bindings, launch.queue, launch.patience});
+    const auto key = KeyOf(launch);
+    return cache_.Acquire({key,
+                           [&] { return launch.bytes; },
+                           launch.policy,
+                           {launch.client, launch.site},
+                           launch.bindings,
+                           launch.queue,
+                           launch.patience});
   }
 
   void DestroyEvicted() {
@@ -47,6 +57,13 @@ class CacheTest : public testing::Test {
     if (decision.action == kWait) {
       DestroyEvicted();
       decision = Acquire(launch);
+    }
+    if (launch.site != nullptr) {
+      const Report report{
+          .outcome = decision.action == kReuse ? CacheOutcome::kHit : CacheOutcome::kInstantiated,
+          .reason = decision.reason,
+          .lost = Duration(10)};
+      cache_.Count(launch.client, *launch.site, KeyOf(launch), decision.instance, report, {});
     }
     if (decision.instance != nullptr) cache_.Release(*decision.instance);
     return {decision.action, decision.reason};
@@ -237,21 +254,55 @@ TEST_F(CacheTest, AFlushedExecutableOutlivesItsLaunch) {
   EXPECT_EQ(cache_.usage().bytes, 100U);
 }
 
+TEST_F(CacheTest, WhatComesAgainIsNoLongerCountedAsNeverReused) {
+  CallSite site;
+  for (const uint64_t key : {1, 2, 3, 1, 1}) Run({.key = key, .site = &site});
+  EXPECT_EQ(site.WasteOf(WasteKind::kNeverReused).launches, 2U);
+  EXPECT_EQ(site.WasteOf(WasteKind::kNeverReused).lost, Duration(20));
+  EXPECT_EQ(site.lost, Duration(30));
+}
+
+TEST_F(CacheTest, AMissNamesWhoEvictedItsEntry) {
+  CallSite victim;
+  CallSite bully;
+  Run({.key = 9, .site = &victim});
+  for (uint64_t key = 1; key <= 5; ++key)
+    Run({.key = key, .policy = CachePolicy::kAlways, .client = 7, .site = &bully});
+  Run({.key = 9, .site = &victim});
+  const Eviction eviction = victim.last_miss.eviction.value_or(Eviction{EvictionCause::kMemory});
+  EXPECT_EQ(eviction.cause, EvictionCause::kLaunch);
+  EXPECT_EQ(eviction.by.client, 7U);
+  EXPECT_EQ(eviction.by.site, &bully);
+  EXPECT_EQ(victim.WasteOf(WasteKind::kThrashing).launches, 1U);
+  EXPECT_EQ(victim.WasteOf(WasteKind::kNeverReused).launches, 0U);
+}
+
+TEST_F(CacheTest, AStandingPinGetsIntoAFullCacheAndStays) {
+  Fill();
+  cache_.Pin(9);
+  EXPECT_EQ(Run({9}).first, kBuild);
+  EXPECT_EQ(cache_.Flush(/*even_pinned=*/false).executables, 4U);
+  EXPECT_EQ(cache_.usage().pinned_entries, 1U);
+  EXPECT_TRUE(cache_.Unpin(9));
+  EXPECT_FALSE(cache_.Unpin(8));
+  EXPECT_EQ(cache_.usage().pinned_entries, 0U);
+  EXPECT_EQ(cache_.Flush(/*even_pinned=*/false).executables, 1U);
+}
+
 TEST(CallSiteTable, StaysBounded) {
-  CallSiteTable table;
-  const Counters* first = &table.For("a.cc", 0);
+  CallSiteTable table(0);
+  const CallSite* first = &table.For("a.cc", 0);
   for (uint32_t line = 1; line < 2 * limits::kCallSites; ++line) {
-    table.For("a.cc", line).Add({.outcome = CacheOutcome::kHit});
+    table.For("a.cc", line).counters.Add(Report{.outcome = CacheOutcome::kHit});
   }
   EXPECT_EQ(table.rows().size(), limits::kCallSites + 1);
-  EXPECT_EQ(table.For("", 0).Count(CacheOutcome::kHit), limits::kCallSites);
+  EXPECT_EQ(table.For("", 0).counters.Count(CacheOutcome::kHit), limits::kCallSites);
   EXPECT_EQ(&table.For("a.cc", 0), first);
 }
 
 TEST(CallSiteTable, KeepsTheEndOfALongPath) {
-  CallSiteTable table;
-  table.For(std::string(1000, 'x') + "/main.cc", 1);
-  const std::string& file = table.rows().begin()->first.first;
+  CallSiteTable table(0);
+  const std::string_view file = table.For(std::string(1000, 'x') + "/main.cc", 1).file;
   EXPECT_EQ(file.size(), limits::kNameBytes);
   EXPECT_TRUE(file.ends_with("/main.cc"));
 }

@@ -11,11 +11,11 @@ GraphCache::Decision GraphCache::Acquire(const Request& request) {
   const auto found = entries_.find(request.key.get());
   if (found == entries_.end()) return Miss(nullptr, request);
   Entry& entry = *found->second;
-  entry.pinned |= request.policy == CachePolicy::kPin;
+  if (request.policy == CachePolicy::kPin) SetPinned(entry, true);
   Instance* instance = Choose(entry, request);
   if (instance == nullptr) return Miss(&entry, request);
-  if (instance->client_ != request.client && IsFoughtOver(entry, *instance, request.client) &&
-      HasRoomFor(instance->bytes_)) {
+  if (instance->client_ != request.requester.client &&
+      IsFoughtOver(entry, *instance, request.requester.client) && HasRoomFor(instance->bytes_)) {
     return Miss(&entry, request);
   }
   Promote(*instance);
@@ -28,7 +28,7 @@ GraphCache::Instance* GraphCache::Choose(const Entry& entry, const Request& requ
   int best_fit = -1;
   for (Instance* instance : entry.instances) {
     if (instance->priority_ != request.priority) continue;
-    const bool own = instance->client_ == request.client;
+    const bool own = instance->client_ == request.requester.client;
     if (instance->launches_ > 0 && !(own && instance->queue_ == request.queue)) continue;
     const int fit = own ? 1 + static_cast<int>(instance->bindings_ == request.bindings) : 0;
     if (fit > best_fit) std::tie(best, best_fit) = std::pair(instance, fit);
@@ -49,7 +49,7 @@ bool GraphCache::IsFoughtOver(Entry& entry, const Instance& instance, uint64_t t
 
 void GraphCache::Lend(Instance& instance, const Request& request) {
   ++instance.launches_;
-  instance.client_ = request.client;
+  instance.client_ = request.requester.client;
   instance.bindings_ = request.bindings;
   instance.queue_ = request.queue;
 }
@@ -61,14 +61,15 @@ GraphCache::Decision GraphCache::Miss(Entry* entry, const Request& request) {
   const CacheReason reason = entry != nullptr   ? CacheReason::kAllBusy
                              : ghost != nullptr ? ghost->fate
                                                 : CacheReason::kFirstSeen;
+  const bool pinned = request.policy == CachePolicy::kPin || (ghost != nullptr && ghost->pinned) ||
+                      standing_pins_.contains(request.key->hash);
   if (HasRoomFor(bytes)) {
-    const bool was_pinned = ghost != nullptr && ghost->pinned;
     const bool new_to_priority =
         entry != nullptr && std::ranges::none_of(entry->instances, [&](const Instance* instance) {
           return instance->priority_ == request.priority;
         });
     Instance& instance = Insert(entry, request, bytes);
-    instance.entry_->pinned |= was_pinned || request.policy == CachePolicy::kPin;
+    if (pinned) SetPinned(*instance.entry_, true);
     return {.action = Action::kBuild,
             .reason = new_to_priority ? CacheReason::kFirstSeen : reason,
             .instance = &instance};
@@ -77,7 +78,7 @@ GraphCache::Decision GraphCache::Miss(Entry* entry, const Request& request) {
 
   const bool admit =
       request.policy == CachePolicy::kAuto
-          ? reason != CacheReason::kFirstSeen && request.patience == Patience::kAlways
+          ? (reason != CacheReason::kFirstSeen || pinned) && request.patience == Patience::kAlways
           : request.patience != Patience::kNone;
   if (admit) {
     const uint64_t excess = std::max(live_bytes_ + bytes, budget_bytes_) - budget_bytes_;
@@ -85,7 +86,7 @@ GraphCache::Decision GraphCache::Miss(Entry* entry, const Request& request) {
     uint64_t freed = 0;
     for (const Instance* victim : victims) freed += victim->bytes_;
     if (freed >= excess) {
-      Evict(victims);
+      Evict(victims, EvictionCause::kLaunch, request.requester);
       return {.action = Action::kWait, .evictions = static_cast<uint32_t>(victims.size())};
     }
   }
@@ -97,7 +98,10 @@ GraphCache::Decision GraphCache::Miss(Entry* entry, const Request& request) {
 GraphCache::Instance& GraphCache::Insert(Entry* entry, const Request& request, uint64_t bytes) {
   if (entry == nullptr) {
     ghosts_.Erase(request.key->hash);
-    entry = (entries_[request.key.get()] = std::make_unique<Entry>(request.key)).get();
+    entry = (entries_[request.key.get()] = std::make_unique<Entry>()).get();
+    entry->key = request.key;
+    entry->builder = request.requester;
+    entry->built = entry->used = Clock::now();
   }
   Instance& instance = probation_.emplace_back();
   instance.entry_ = entry;
@@ -106,10 +110,28 @@ GraphCache::Instance& GraphCache::Insert(Entry* entry, const Request& request, u
   instance.bytes_ = bytes;
   instance.priority_ = request.priority;
   entry->instances.push_back(&instance);
+  ++entry->executables;
+  entry->bytes += bytes;
   entry->thefts = 0;
   live_bytes_ += bytes;
   Lend(instance, request);
   return instance;
+}
+
+void GraphCache::SetSample(Instance& instance,
+                           absl::FunctionRef<std::shared_ptr<const void>()> make) {
+  if (instance.entry_->sample == nullptr) instance.entry_->sample = make();
+}
+
+void GraphCache::Count(uint64_t client, CallSite& site, const std::shared_ptr<const PlanKey>& key,
+                       Instance* instance, const Report& report, Instant now) {
+  if (report.reason != CacheReason::kNone) misses_.NoteMiss(client, site, key, report, now);
+  Entry* entry = instance != nullptr ? instance->entry_ : nullptr;
+  if (entry == nullptr) return;
+  if (report.reason == CacheReason::kNone && entry->counters.Reuses() == 0)
+    misses_.NoteReuse(key->hash);
+  entry->counters.Add(report);
+  entry->used = now;
 }
 
 void GraphCache::Release(Instance& instance) {
@@ -122,8 +144,11 @@ void GraphCache::Drop(Instance& instance, CacheReason reason) {
   if (instance.entry_ == nullptr) return;  // Flushed while it was being built or patched.
   Entry& entry = *std::exchange(instance.entry_, nullptr);
   std::erase(entry.instances, &instance);
+  --entry.executables;
+  entry.bytes -= instance.bytes_;
   if (entry.instances.empty()) {
     ghosts_.Put(entry.key->hash, {reason, entry.pinned});
+    SetPinned(entry, false);
     entries_.erase(entries_.find(entry.key.get()));
   }
   MoveTo(dropped_, instance);
@@ -149,7 +174,8 @@ GraphCache::Flushed GraphCache::Flush(bool even_pinned) {
   if (even_pinned) {
     // Or a key that comes back would be pinned again.
     ghosts_ = LruMap<uint64_t, Ghost>(kGhosts);
-    for (const auto& [key, entry] : entries_) entry->pinned = false;
+    standing_pins_.clear();
+    for (const auto& [key, entry] : entries_) SetPinned(*entry, false);
   }
   std::vector<Instance*> victims;
   uint64_t bytes = 0;
@@ -160,7 +186,7 @@ GraphCache::Flushed GraphCache::Flush(bool even_pinned) {
       bytes += instance.bytes_;
     }
   }
-  Evict(victims);
+  Evict(victims, EvictionCause::kFlush);
   return {victims.size(), bytes};
 }
 
@@ -170,6 +196,24 @@ bool GraphCache::HasPin(const PlanKey& key) {
   return ghost != nullptr && ghost->pinned;
 }
 
+void GraphCache::Pin(uint64_t hash) {
+  standing_pins_.insert(hash);
+  if (const auto found = entries_.find(hash); found != entries_.end())
+    SetPinned(*found->second, true);
+}
+
+bool GraphCache::Unpin(uint64_t hash) {
+  bool known = standing_pins_.erase(hash) > 0;
+  if (Ghost* ghost = ghosts_.Find(hash)) known |= std::exchange(ghost->pinned, false);
+  const auto found = entries_.find(hash);
+  if (found != entries_.end()) SetPinned(*found->second, false);
+  return known || found != entries_.end();
+}
+
+void GraphCache::SetPinned(Entry& entry, bool pinned) {
+  if (std::exchange(entry.pinned, pinned) != pinned) pinned ? ++pinned_entries_ : --pinned_entries_;
+}
+
 bool GraphCache::IsPinned(const Instance& instance) {
   return instance.entry_->pinned && instance.entry_->instances[0] == &instance;
 }
@@ -177,7 +221,7 @@ bool GraphCache::IsPinned(const Instance& instance) {
 void GraphCache::Shrink() {
   for (const bool even_pinned : {false, true}) {
     if (live_bytes_ <= budget_bytes_) return;
-    Evict(Victims(live_bytes_ - budget_bytes_, even_pinned));
+    Evict(Victims(live_bytes_ - budget_bytes_, even_pinned), EvictionCause::kBudget);
   }
 }
 
@@ -211,16 +255,27 @@ std::vector<GraphCache::Instance*> GraphCache::Victims(uint64_t bytes, bool even
   return victims;
 }
 
-void GraphCache::Evict(const std::vector<Instance*>& victims) {
-  for (Instance* victim : victims) Drop(*victim, CacheReason::kEvicted);
+void GraphCache::Evict(const std::vector<Instance*>& victims, EvictionCause cause,
+                       const Requester& by) {
+  for (Instance* victim : victims) {
+    misses_.NoteEviction(victim->entry_->key->hash, {cause, by, Clock::now()});
+    Drop(*victim, CacheReason::kEvicted);
+  }
   evictions_ += victims.size();
 }
 
+const GraphCache::EntryFacts* GraphCache::FindEntry(uint64_t hash) const {
+  const auto found = entries_.find(hash);
+  return found != entries_.end() ? found->second.get() : nullptr;
+}
+
+void GraphCache::ForEachEntry(absl::FunctionRef<void(const EntryFacts&)> visit) const {
+  for (const auto& [key, entry] : entries_) visit(*entry);
+}
+
 GraphCache::Usage GraphCache::usage() const {
-  const auto pinned =
-      std::ranges::count_if(entries_, [](const auto& entry) { return entry.second->pinned; });
   return {.entries = entries_.size(),
-          .pinned_entries = static_cast<uint64_t>(pinned),
+          .pinned_entries = pinned_entries_,
           .executables = probation_.size() + proven_.size(),
           .bytes = live_bytes_ + dying_bytes_,
           .budget_bytes = budget_bytes_,

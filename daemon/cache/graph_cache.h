@@ -9,9 +9,11 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/functional/function_ref.h"
 #include "daemon/base/lru_map.h"
+#include "daemon/cache/miss_log.h"
 #include "daemon/ir/plan.h"
 #include "daemon/ir/report.h"
 
@@ -58,7 +60,7 @@ class GraphCache {
     const std::shared_ptr<const PlanKey>& key;
     absl::FunctionRef<uint64_t()> footprint;  // Asked only on a miss.
     CachePolicy policy = CachePolicy::kAuto;
-    uint64_t client = 0;
+    Requester requester;
     const void* bindings = nullptr;  // Equal for launches that are likely to need no patch.
     const void* queue = nullptr;     // An executable may be queued again behind itself.
     Patience patience = Patience::kAlways;
@@ -83,6 +85,18 @@ class GraphCache {
     uint64_t evictions = 0;
   };
 
+  struct EntryFacts {
+    std::shared_ptr<const PlanKey> key;
+    Requester builder;
+    std::shared_ptr<const void> sample;  // See SetSample.
+    Counters counters;
+    Instant built;
+    Instant used;
+    uint32_t executables = 0;
+    uint64_t bytes = 0;
+    bool pinned = false;  // Its first instance is then not evicted.
+  };
+
   struct Flushed {
     uint64_t executables = 0;
     uint64_t bytes = 0;
@@ -98,6 +112,12 @@ class GraphCache {
   Decision Acquire(const Request& request);
   void Release(Instance& instance);
 
+  // Gives the entry of a new instance something to show operators, unless it has that.
+  static void SetSample(Instance& instance, absl::FunctionRef<std::shared_ptr<const void>()> make);
+  // For a launch that has succeeded, before its instance, if it has one, is released.
+  void Count(uint64_t client, CallSite& site, const std::shared_ptr<const PlanKey>& key,
+             Instance* instance, const Report& report, Instant now);
+
   // For an acquired instance that could not be built or patched. It still needs its Release.
   void Drop(Instance& instance, CacheReason reason);
 
@@ -107,20 +127,26 @@ class GraphCache {
   // Evicts all, or all but the pinned. Those in use are destroyed when they are released.
   Flushed Flush(bool even_pinned);
   // Evicts all that are neither pinned nor in use.
-  void EvictIdle() { Evict(Victims(~uint64_t{0}, /*even_pinned=*/false)); }
+  void EvictIdle() { Evict(Victims(~uint64_t{0}, /*even_pinned=*/false), EvictionCause::kMemory); }
 
   // An earlier engine had an executable of the key with this hash.
   void NoteLost(uint64_t hash) { ghosts_.Put(hash, {CacheReason::kEngineRestarted}); }
   // Also if its entry has been evicted, and is to be pinned again when it comes back.
   bool HasPin(const PlanKey& key);
 
+  // A standing pin: whenever there is an entry with that hash, it is pinned.
+  void Pin(uint64_t hash);
+  // Ends any pin. False if there was neither that nor an entry.
+  bool Unpin(uint64_t hash);
+  size_t standing_pins() const { return standing_pins_.size(); }
+
   Usage usage() const;
+  const EntryFacts* FindEntry(uint64_t hash) const;
+  void ForEachEntry(absl::FunctionRef<void(const EntryFacts&)> visit) const;
 
  private:
-  struct Entry {
-    std::shared_ptr<const PlanKey> key;
+  struct Entry : EntryFacts {
     std::vector<Instance*> instances;
-    bool pinned = false;           // Its first instance is then not evicted.
     std::vector<uint64_t> robbed;  // The latest clients whose instance another has taken.
     uint32_t thefts = 0;           // By those, since an instance was last added.
   };
@@ -134,10 +160,14 @@ class GraphCache {
   static constexpr size_t kGhosts = 16384;
 
   struct KeyHash {
+    using is_transparent = void;
     size_t operator()(const PlanKey* key) const { return key->hash; }
+    size_t operator()(uint64_t hash) const { return hash; }
   };
   struct KeyEqual {
+    using is_transparent = void;
     bool operator()(const PlanKey* a, const PlanKey* b) const { return a == b || *a == *b; }
+    bool operator()(const PlanKey* a, uint64_t hash) const { return a->hash == hash; }
   };
 
   static bool IsPinned(const Instance& instance);
@@ -152,7 +182,8 @@ class GraphCache {
   void MoveTo(std::list<Instance>& list, Instance& instance);
   void Promote(Instance& instance);
   std::vector<Instance*> Victims(uint64_t bytes, bool even_pinned);
-  void Evict(const std::vector<Instance*>& victims);
+  void Evict(const std::vector<Instance*>& victims, EvictionCause cause, const Requester& by = {});
+  void SetPinned(Entry& entry, bool pinned);
   void Shrink();
   void DestroyIfUnused(Instance& instance);
 
@@ -160,6 +191,8 @@ class GraphCache {
   Destroy destroy_;
   absl::flat_hash_map<const PlanKey*, std::unique_ptr<Entry>, KeyHash, KeyEqual> entries_;
   LruMap<uint64_t, Ghost> ghosts_{kGhosts};
+  absl::flat_hash_set<uint64_t> standing_pins_;
+  MissLog misses_;
 
   // Least recently used first. What was never reused goes first, so a scan evicts only itself.
   std::list<Instance> probation_;
@@ -170,6 +203,7 @@ class GraphCache {
   uint64_t proven_bytes_ = 0;
   uint64_t dying_bytes_ = 0;
   uint64_t evictions_ = 0;
+  uint64_t pinned_entries_ = 0;
 };
 
 }  // namespace stfd

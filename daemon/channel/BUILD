@@ -27,6 +27,7 @@ stfd_library(
         "channel.h",
         "graph_decoder.h",
         "journal.h",
+        "rankings.h",
         "ring_server.h",
         "wire.h",
     ],

@@ -13,6 +13,7 @@
 
 #include "daemon/base/clock.h"
 #include "daemon/base/errors.h"
+#include "daemon/ir/counters.h"
 #include "daemon/ir/limits.h"
 #include "daemon/ir/types.h"
 #include "posix/mapping.h"
@@ -120,6 +121,8 @@ struct Domain {
   // The hashes of the structures that were last instantiated, in a circle.
   uint64_t keys_noted;
   std::array<uint64_t, kRecentKeys> keys;
+  // Of this engine, by device. The front reads them once it has exited, and zeroes them.
+  std::array<Counters, kMaxDevices> counters;
   std::array<Turn, kMaxDevices> turns;
   std::array<std::array<Lane, kLanesOfDevice>, kMaxDevices> lanes;
   std::array<Fence, limits::kFencesOfDomain> fences;

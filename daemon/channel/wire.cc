@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <ranges>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "daemon/base/errors.h"
 #include "daemon/base/text.h"
 #include "daemon/ir/limits.h"
@@ -116,6 +119,35 @@ v1::LaunchReport ToProto(const Report& report) {
   return result;
 }
 
+v1::CacheCounters ToProto(const Counters& counters) {
+  v1::CacheCounters result;
+  result.set_hits(counters.Count(CacheOutcome::kHit));
+  result.set_updates(counters.Count(CacheOutcome::kUpdated));
+  result.set_instantiations(counters.Count(CacheOutcome::kInstantiated));
+  result.set_bypasses(counters.Count(CacheOutcome::kBypassed));
+  result.set_evictions(counters.evictions);
+  result.set_nodes_patched(counters.nodes_patched);
+  result.set_queued_ns(Nanoseconds(counters.queued));
+  result.set_building_ns(Nanoseconds(counters.building));
+  result.set_running_ns(Nanoseconds(counters.running));
+  result.set_saved_ns(Nanoseconds(counters.saved));
+  for (int reason = 1; reason < kCacheReasons; ++reason) {
+    if (counters.reasons[reason] == 0) continue;
+    const std::string name =
+        absl::AsciiStrToLower(absl::StripPrefix(v1::CacheReason_Name(reason), "CACHE_REASON_"));
+    (*result.mutable_reasons())[name] = counters.reasons[reason];
+  }
+  return result;
+}
+
+std::string EntryId(uint64_t hash) { return absl::StrCat(absl::Hex(hash, absl::kZeroPad16)); }
+
+absl::StatusOr<uint64_t> DecodeEntryId(std::string_view id) {
+  uint64_t hash = 0;
+  if (absl::SimpleHexAtoi(id, &hash) && EntryId(hash) == id) return hash;
+  return Invalid("an entry's id has 16 hexadecimal digits in lower case, unlike ", Quoted(id));
+}
+
 absl::StatusOr<CachePolicy> DecodePolicy(int number) {
   if (!v1::CachePolicy_IsValid(number)) return Invalid("there is no cache policy ", number);
   return static_cast<CachePolicy>(number);
@@ -188,7 +220,8 @@ absl::Status Labelled(const v1::Labels& labels, const absl::Status& error) {
 
 absl::Status UnknownId(std::string_view what, uint64_t id, uint32_t epoch) {
   if (const uint64_t made_in = id >> kSerialBits; made_in != 0 && made_in != epoch) {
-    return Fail(ErrorKind::kWrongEpoch, what, " ", id, " is from an earlier run of the daemon");
+    return Fail(ErrorKind::kWrongEpoch, "the daemon restarted: ", what, " ", id,
+                " is from an earlier run of it");
   }
   return Fail(ErrorKind::kNotFound, "this client has no ", what, " ", id, "; was it released?");
 }

@@ -5,9 +5,13 @@
 #include <string_view>
 #include <vector>
 
+#include <string>
 #include "absl/status/statusor.h"
+#include "daemon/base/digest.h"
 #include "daemon/ir/bindings.h"
+#include "daemon/ir/counters.h"
 #include "daemon/ir/report.h"
+#include "stfd/v1/admin.pb.h"
 #include "stfd/v1/session.pb.h"
 
 namespace stfd {
@@ -16,6 +20,14 @@ v1::Error ToProto(const absl::Status& error);
 absl::Status FromProto(const v1::Error& error);
 
 v1::LaunchReport ToProto(const Report& report);
+v1::CacheCounters ToProto(const Counters& counters);
+
+// A cache entry's id is the hash of its key, in 16 hexadecimal digits.
+std::string EntryId(uint64_t hash);
+absl::StatusOr<uint64_t> DecodeEntryId(std::string_view id);
+
+// Names a program in the journal, and is never 0.
+inline uint64_t FingerprintOf(const Digest& program) { return program.high | 1; }
 
 absl::StatusOr<CachePolicy> DecodePolicy(int number);
 

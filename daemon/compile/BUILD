@@ -10,6 +10,7 @@ stfd_library(
         "generated_sources.cc",
         "images.cc",
         "includes.cc",
+        "kept_files.cc",
         "module_store.cc",
         "scratch_folder.cc",
         "source_unit.cc",
@@ -21,6 +22,7 @@ stfd_library(
         "generated_sources.h",
         "images.h",
         "includes.h",
+        "kept_files.h",
         "module_store.h",
         "scratch_folder.h",
         "source_unit.h",
@@ -75,7 +77,7 @@ stfd_library(
         "//daemon/ops/algorithms",
         "//daemon/ops/algorithms:precompiled",
         "//posix",
-        "@env//:cuda_headers",
+        "@stfd_env//:cuda_headers",
     ],
 )
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "daemon/base/errors.h"
-#include "daemon/base/version.h"
 #include "daemon/compile/generated_sources.h"
 #include "daemon/ops/algorithms/precompiled.h"
 #include "daemon/ops/prelude.h"
+#include "posix/version.h"
 
 namespace stfd {
 

@@ -80,6 +80,7 @@ void Compiler::Compile(std::shared_ptr<const Toolchain> toolchain, SourceUnit un
                done = std::move(done)]() mutable {
     const Instant start = Clock::now();
     absl::StatusOr<CompiledCode> code = Run(*toolchain, unit);
+    ++runs_;
     if (meter != nullptr) meter->Compiled(Clock::now() - start);
     done(std::move(code));
   });
@@ -145,14 +146,18 @@ absl::StatusOr<CompiledCode> Compiler::Run(Toolchain toolchain, const SourceUnit
   return code;
 }
 
+bool Compiler::HasShippedHeaders() const {
+  std::error_code ignored;
+  return !options_.shipped_headers.empty() &&
+         fs::exists(options_.shipped_headers / "cub/version.cuh", ignored);
+}
+
 std::string Compiler::DescribeFailure(const Toolchain& toolchain, const std::string& log) const {
   std::string message = absl::StrCat("the source does not compile: ", FirstError(log));
   // It has found no header, or has failed in the toolkit's own version of CCCL.
-  std::error_code ignored;
   if (!toolchain.for_host &&
       (absl::StrContains(log, "open source file") || absl::StrContains(log, "/cccl/")) &&
-      (options_.shipped_headers.empty() ||
-       !fs::exists(options_.shipped_headers / "cub/version.cuh", ignored))) {
+      !HasShippedHeaders()) {
     absl::StrAppend(
         &message,
         "\nThe headers that ship with stfd (CUB, cuda::std, cuda_fp16.h) are missing. "

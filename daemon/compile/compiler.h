@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -51,6 +52,10 @@ class Compiler {
   // Whether code for the devices is host code too.
   bool DevicesAreHost() const { return compute_capability() == 0; }
 
+  bool HasShippedHeaders() const;
+  // How many compilers have run.
+  uint64_t runs() const { return runs_; }
+
   absl::StatusOr<std::shared_ptr<const Toolchain>> ToolchainFor(bool for_host);
   // `done` runs on another thread, after the meter has been told.
   void Compile(std::shared_ptr<const Toolchain> toolchain, SourceUnit unit,
@@ -68,6 +73,7 @@ class Compiler {
 
   const Options options_;
   std::stop_source stop_;
+  std::atomic<uint64_t> runs_ = 0;
   std::mutex mutex_;
   std::array<std::shared_ptr<const Toolchain>, 2> toolchains_;  // NVRTC, and the host's.
   // Known once that compiler has compiled something, so that a failure to ask it is not kept.

@@ -120,7 +120,8 @@ absl::StatusOr<Toolchain> FindNvrtc(uint32_t compute_capability, const fs::path&
   Toolchain nvrtc{.compiler = LocateNvrtc()};
   if (nvrtc.compiler.empty()) {
     return Fail(ErrorKind::kUnavailable, "NVRTC 13 (", kNvrtcLibrary,
-                ") is not installed; it is part of the CUDA Toolkit");
+                ") is not installed, and an older one will not do; install NVIDIA's package "
+                "cuda-nvrtc-13-0, or the CUDA Toolkit 13");
   }
   // The code is for this very GPU, so it may use the instructions that only this one has. NVRTC's
   // own cache would load the driver, and be shared by all trust domains.

@@ -21,7 +21,7 @@ stfd_library(
     deps = [
         "//daemon/ir",
         "//posix",
-        "@env//:nvtx",
+        "@stfd_env//:nvtx",
     ],
 )
 
@@ -49,7 +49,7 @@ stfd_library(
     deps = [
         ":device",
         "//posix",
-        "@env//:openblas_headers",
+        "@stfd_env//:openblas_headers",
     ],
 )
 

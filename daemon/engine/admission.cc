@@ -343,7 +343,7 @@ absl::Status Admission::SetOptions(Command& command, int policy, std::string_vie
   ASSIGN_OR_RETURN(command.policy,
                    DecodePolicy(policy != 0 ? policy : command.client->hello.cache_policy()));
   if (command.policy == CachePolicy::kDefault) command.policy = default_policy_;
-  command.call_site = &totals_.CallSite(*command.client, file, line);
+  command.call_site = &totals_.SiteFor(*command.client, file, line);
   return absl::OkStatus();
 }
 

@@ -82,7 +82,8 @@ struct Command : Recycled {
   CachePolicy policy = CachePolicy::kAuto;
   uint64_t program = 0;  // See FingerprintOf.
   Duration deadline{};
-  Counters* call_site = nullptr;
+  CallSite* call_site = nullptr;
+  bool pins = false;  // Its entry was not pinned before.
   Report report;
   std::vector<Duration> times;     // By node, if it is to be drawn with them.
   std::optional<std::string> dot;  // If it is drawn.

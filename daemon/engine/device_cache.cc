@@ -6,6 +6,7 @@
 
 #include "daemon/device/footprint.h"
 #include "daemon/engine/client.h"
+#include "daemon/engine/inspection.h"
 
 namespace stfd {
 namespace {
@@ -43,17 +44,28 @@ GraphCache::Decision DeviceCache::Decide(Command& command, const Lane& lane,
       graphs_.Acquire({.key = plan.key,
                        .footprint = [&] { return CacheBytesFor(plan); },
                        .policy = command.policy,
-                       .client = client.id,
+                       .requester = {client.id, command.call_site},
                        .bindings = command.graph->layout.get(),
                        .queue = &lane,
                        .patience = patience,
                        .priority = client.priority});
   command.report.evictions += decision.evictions;
-  if (decision.action == GraphCache::Action::kBuild)
+  if (decision.action == GraphCache::Action::kBuild) {
     journal_.keys[journal_.keys_noted++ % journal::kRecentKeys] = plan.key->hash;
-  if (pins && graphs_.HasPin(*plan.key))
+    GraphCache::SetSample(*decision.instance, [&] {
+      return std::make_shared<const Sample>(*command.graph, command.program);
+    });
+  }
+  if (pins && graphs_.HasPin(*plan.key)) {
+    command.pins = true;
     pins_[plan.key->hash] = {plan.key, Charge(client.account, {{Resource::kPinnedEntries, 1}})};
+  }
   return decision;
+}
+
+bool DeviceCache::Unpin(uint64_t hash) {
+  pins_.erase(hash);
+  return graphs_.Unpin(hash);
 }
 
 GraphCache::Flushed DeviceCache::Flush(bool even_pinned) {

@@ -25,6 +25,7 @@ class DeviceCache {
   }
   absl::Status CheckRoomForPin(const Command& command);
   GraphCache::Decision Decide(Command& command, const Lane& lane, GraphCache::Patience patience);
+  bool Unpin(uint64_t hash);
   GraphCache::Flushed Flush(bool even_pinned);
 
  private:

@@ -83,6 +83,7 @@ bool Execute(Machine& machine, Command& command, const GraphCache::Decision& dec
       return false;
     }
     report.outcome = CacheOutcome::kInstantiated;
+    report.lost = instance->build_time();
     command.Account(report.building);
   } else {
     const std::optional<uint32_t> patched = instance->Rebind(graph);
@@ -100,6 +101,9 @@ bool Execute(Machine& machine, Command& command, const GraphCache::Decision& dec
       PlanRunner({machine, queue, graph, ArenasOf(command, instance), instance,
                   command.launch_status ? &*command.launch_status : nullptr, command.times})
           .Run();
+  // One that the engine drives has also waited for the device.
+  if (decision.action == Action::kBypass && !graph.plan().driven && graph.plan().loops.empty())
+    report.lost = Clock::now() - command.since;
   return true;
 }
 

@@ -11,6 +11,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "daemon/channel/messages.pb.h"
+#include "daemon/channel/wire.h"
 #include "daemon/engine/fences.h"
 #include "daemon/engine/linker.h"
 #include "daemon/engine/prepared_graph.h"
@@ -37,7 +38,7 @@ using ModuleTable = absl::flat_hash_map<uint64_t, std::shared_ptr<HeldModule>>;
 
 // Names a program in the journal. It is never 0.
 inline uint64_t FingerprintOf(const channel::CompiledGraph& graph) {
-  return Digest::FromHex(graph.digest()).value_or(Digest{}).high | 1;
+  return FingerprintOf(Digest::FromHex(graph.digest()).value_or(Digest{}));
 }
 
 struct HeldGraph {

@@ -328,6 +328,10 @@ void Launcher::End(Lane& lane) {
   if (command.late && KindOf(command.status) != ErrorKind::kEngineLost)
     command.status = MissedDeadline(command.deadline);
   if (command.own_arenas != nullptr) parts_.arenas.GiveBack(std::move(*command.own_arenas));
+  if (command.status.ok()) {
+    station.cache.graphs().Count(command.client->id, *command.call_site, command.graph->plan().key,
+                                 command.instance, command.report, command.since);
+  }
   if (command.instance != nullptr) station.cache.graphs().Release(*command.instance);
   if (command.retry) {
     RetryWithRoom(command);

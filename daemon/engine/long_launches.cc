@@ -5,6 +5,7 @@
 
 #include "absl/time/time.h"
 #include "daemon/base/errors.h"
+#include "daemon/engine/client.h"
 #include "daemon/engine/execution.h"
 
 namespace stfd {
@@ -24,7 +25,7 @@ void StartClockOfFollower(Lane& lane, Instant now) {
     StartClock(*lane.noted, first, now);
 }
 
-void WatchLongLaunch(Lane& lane, const Totals& totals, Instant now) {
+void WatchLongLaunch(Lane& lane, Instant now) {
   constexpr Duration kLasting = std::chrono::milliseconds(4);
   journal::Lane& noted = *lane.noted;
   const int64_t began = noted.began.load(std::memory_order_acquire);
@@ -37,12 +38,22 @@ void WatchLongLaunch(Lane& lane, const Totals& totals, Instant now) {
     command.launch_status->Cancel();
   }
   if (running < kLasting || noted.named == began) return;
-  auto [file, line] = totals.SiteOf(command);
+  std::string_view file = command.call_site->file;
   file.remove_prefix(file.size() - std::min(file.size(), noted.file.size()));
   CopyPadded(file, noted.file);
   CopyPadded(command.graph->labels->graph(), noted.graph);
-  noted.line = line;
+  noted.line = command.call_site->line;
   noted.named.store(began, std::memory_order_release);
+}
+
+bool CutDeadline(Command& command, Instant now) {
+  journal::Lane& noted = *command.lane->noted;
+  const int64_t began = noted.began.load(std::memory_order_acquire);
+  const bool runs = began != 0 && command.lane->launches.front() == &command;
+  if (!runs && !command.mark) return false;
+  command.deadline = std::max(runs ? now - journal::InstantOf(began) : Duration(), Duration(1));
+  if (runs) noted.deadline_ns.store(command.deadline.count(), std::memory_order_release);
+  return true;
 }
 
 absl::Status MissedDeadline(Duration deadline) {

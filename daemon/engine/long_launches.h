@@ -1,7 +1,6 @@
 #pragma once
 
 #include "daemon/engine/lanes.h"
-#include "daemon/engine/totals.h"
 
 namespace stfd {
 
@@ -11,7 +10,10 @@ void StartClockOfFollower(Lane& lane, Instant now);
 
 // Every few milliseconds, for each busy lane. Names its launch in the journal once that has lasted,
 // and asks its loops to end at its deadline, which spares the engine if they do.
-void WatchLongLaunch(Lane& lane, const Totals& totals, Instant now);
+void WatchLongLaunch(Lane& lane, Instant now);
+
+// Lets the deadline of a launch on a lane pass now, or as it starts. False while it is being built.
+bool CutDeadline(Command& command, Instant now);
 
 absl::Status MissedDeadline(Duration deadline);
 

@@ -235,6 +235,7 @@ Detached Scheduler::WriteInputs(Command& command) {
 }
 
 void Scheduler::GraphEnded(Command& command) {
+  if (command.lane != nullptr) totals_.Count(command);
   if (!command.status.ok()) {
     // These two say what went wrong where, and a client may want to look at the rest.
     const ErrorKind kind = KindOf(command.status);
@@ -242,7 +243,6 @@ void Scheduler::GraphEnded(Command& command) {
                      kind != ErrorKind::kOutOfBounds && kind != ErrorKind::kNotPositiveDefinite;
     return Finish(command);
   }
-  totals_.Count(command);
   if (command.outputs.empty() && !command.dot) return Finish(command);
   ReadOutputs(command);
 }

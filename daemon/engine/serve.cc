@@ -9,6 +9,7 @@
 #include "daemon/base/heap_trimmer.h"
 #include "daemon/channel/channel.h"
 #include "daemon/channel/wire.h"
+#include "daemon/engine/inquiries.h"
 #include "daemon/engine/long_launches.h"
 #include "daemon/engine/requests.h"
 #include "daemon/engine/sequencer.h"
@@ -116,7 +117,7 @@ class Engine {
       const absl::Status health = launcher_.CheckHealth();
       if (!health.ok()) responder_.DieIfFatal(Fail(ErrorKind::kEngineLost, health.message()));
     }
-    for (Lane* lane : launcher_.busy()) WatchLongLaunch(*lane, totals_, now);
+    for (Lane* lane : launcher_.busy()) WatchLongLaunch(*lane, now);
     probation_.Expire(now);
     arenas_.Trim(now);
     if (changed_ && now >= next_snapshot_) SendSnapshot(0);
@@ -154,7 +155,8 @@ class Engine {
     const channel::ToEngine& message = *incoming.message;
     if (message.has_settings()) return Configure(message.settings());
     if (message.has_send_snapshot()) return SendSnapshot(message.send_snapshot());
-    if (message.has_flush_cache()) return FlushCache(message.flush_cache());
+    if (message.has_inquiry()) return void(inquiries_.Serve(message.inquiry()));
+    if (message.has_pins()) return inquiries_.Restore(message.pins());
     if (message.has_settled()) return vault_.OnSettled();
     if (message.has_ping()) {
       channel_.Send(channel::FromEngine());
@@ -234,20 +236,6 @@ class Engine {
     launcher_.SetCacheBudget(settings.cache_bytes());
   }
 
-  void FlushCache(const v1::FlushCacheRequest& request) {
-    channel::FromEngine message;
-    v1::FlushCacheResponse& total = *message.mutable_cache_flushed();
-    for (size_t device = 0; device < machine_.devices().size(); ++device) {
-      DeviceCache& cache = launcher_.CacheOf(device);
-      const GraphCache::Flushed flushed = cache.Flush(request.include_pinned());
-      total.set_executables(total.executables() + flushed.executables);
-      total.set_bytes(total.bytes() + flushed.bytes);
-      total.set_pinned_entries_kept(total.pinned_entries_kept() +
-                                    cache.graphs().usage().pinned_entries);
-    }
-    channel_.Send(message);
-  }
-
   void BeginClosing(Client& client) {
     if (std::exchange(client.closing, true)) return;
     ++closing_;
@@ -318,6 +306,7 @@ class Engine {
       *snapshot.mutable_cache()->add_clients() = Totals::Describe(*client);
       status.set_buffers(status.buffers() + client->buffers.size());
     }
+    totals_.HandOverFavourites(snapshot);
     clients_.DescribeAccounts(snapshot);
     allocations_.Describe(status);
     shared_.Describe(status);
@@ -359,7 +348,7 @@ class Engine {
   EventLoop loop_;
   Vault vault_{channel_};
   Responder responder_{channel_, vault_};
-  Totals totals_;
+  Totals totals_{journal_};
   Probation probation_;
   Maintenance maintenance_{loop_};
   // For calls that compute for long and freeze only briefly. Brief launches go on beside them.
@@ -384,6 +373,7 @@ class Engine {
   Requests requests_{
       {machine_, loop_, vault_, memory_, shared_, fences_, library_, admission_, responder_}};
   Clients clients_{machine_.devices().size(), journal_, channel_};
+  Inquiries inquiries_{{machine_, loop_, channel_, clients_, launcher_, scheduler_, totals_}};
 
   Phase phase_ = Phase::kHandover;
   std::vector<Incoming> held_back_;

@@ -1,50 +1,47 @@
 #include "daemon/engine/totals.h"
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/strip.h"
+#include <bit>
 #include "daemon/base/text.h"
+#include "daemon/channel/wire.h"
 #include "daemon/ir/limits.h"
 
 namespace stfd {
 namespace {
 
-v1::CacheCounters ToProto(const Counters& counters) {
-  v1::CacheCounters result;
-  result.set_hits(counters.Count(CacheOutcome::kHit));
-  result.set_updates(counters.Count(CacheOutcome::kUpdated));
-  result.set_instantiations(counters.Count(CacheOutcome::kInstantiated));
-  result.set_bypasses(counters.Count(CacheOutcome::kBypassed));
-  result.set_evictions(counters.evictions);
-  result.set_nodes_patched(counters.nodes_patched);
-  result.set_building_ns(Nanoseconds(counters.building));
-  result.set_running_ns(Nanoseconds(counters.running));
-  result.set_saved_ns(Nanoseconds(counters.saved));
-  for (int reason = 1; reason < kCacheReasons; ++reason) {
-    if (counters.reasons[reason] == 0) continue;
-    const std::string name =
-        absl::AsciiStrToLower(absl::StripPrefix(v1::CacheReason_Name(reason), "CACHE_REASON_"));
-    (*result.mutable_reasons())[name] = counters.reasons[reason];
-  }
-  return result;
+// At its eighth launch, and then ever more rarely, so that the front knows what is still in use.
+bool HasProvedHot(uint64_t launches) {
+  constexpr uint64_t kHot = 8;
+  constexpr uint64_t kReminder = 1 << 16;
+  return launches >= kHot && (std::has_single_bit(launches) || launches % kReminder == 0);
 }
 
 }  // namespace
 
-std::pair<std::string_view, uint32_t> Totals::SiteOf(const Command& command) const {
-  for (const auto& [site, counters] : users_.at(command.client->uid).call_sites.rows()) {
-    if (&counters == command.call_site) return {site.first, site.second};
+void Totals::Count(const Command& command) {
+  log_.Add(command);
+  if (!command.status.ok()) return;
+  for (Counters* counters : {&devices_[command.graph->plan().device], &command.client->counters,
+                             &command.call_site->counters}) {
+    counters->Add(command.report);
   }
-  return {};
+  const uint64_t launches = ++command.graph->planner->launches;
+  if (HasProvedHot(launches)) Favour(command.client->uid, command.program, /*pinned=*/false);
+  if (command.pins) Favour(command.client->uid, command.program, /*pinned=*/true);
 }
 
-void Totals::Count(const Command& command) {
-  for (Counters* counters :
-       {&devices_[command.graph->plan().device], &command.client->counters, command.call_site})
-    counters->Add(command.report);
+void Totals::Favour(uint32_t uid, uint64_t program, bool pinned) {
+  channel::Snapshot::Favourite& favourite = *favourites_.Add();
+  favourite.set_uid(uid);
+  favourite.set_program(program);
+  favourite.set_pinned(pinned);
+}
+
+void Totals::HandOverFavourites(channel::Snapshot& snapshot) {
+  snapshot.mutable_favourites()->Swap(&favourites_);
 }
 
 void Totals::ClientLeft(const Client& client) {
-  std::deque<v1::ClientCacheStats>& departed = users_[client.uid].departed;
+  std::deque<v1::ClientCacheStats>& departed = UserOf(client.uid).departed;
   if (departed.size() == limits::kDepartedClients) departed.pop_front();
   departed.push_back(Describe(client));
 }
@@ -75,14 +72,33 @@ void Totals::DescribeDevice(Place device, const std::string& uuid, const GraphCa
 void Totals::Describe(v1::GetCacheStatsResponse& stats) const {
   for (const auto& [uid, user] : users_) {
     stats.mutable_clients()->Add(user.departed.begin(), user.departed.end());
-    for (const auto& [site, counters] : user.call_sites.rows()) {
-      if (counters.outcomes == Counters().outcomes) continue;  // All of its launches were refused.
+    Counters of_user;
+    for (const auto& [name, site] : user.call_sites.rows()) {
+      if (site.counters.Launches() == 0) continue;  // All of its launches were refused.
+      of_user.Add(site.counters);
       v1::CallSiteCacheStats& row = *stats.add_call_sites();
-      row.mutable_call_site()->set_file(ValidUtf8(site.first, limits::kNameBytes));
-      row.mutable_call_site()->set_line(site.second);
+      row.mutable_call_site()->set_file(ValidUtf8(site.file, limits::kNameBytes));
+      row.mutable_call_site()->set_line(site.line);
       row.set_uid(uid);
-      *row.mutable_counters() = ToProto(counters);
+      *row.mutable_counters() = ToProto(site.counters);
     }
+    v1::UserCacheStats& row = *stats.add_users();
+    row.set_uid(uid);
+    *row.mutable_counters() = ToProto(of_user);
+  }
+}
+
+std::vector<const CallSite*> Totals::Sites() const {
+  std::vector<const CallSite*> sites;
+  for (const auto& [uid, user] : users_) {
+    for (const auto& [name, site] : user.call_sites.rows()) sites.push_back(&site);
+  }
+  return sites;
+}
+
+void Totals::AddNamesOfDeparted(std::map<uint64_t, std::string>& names) const {
+  for (const auto& [uid, user] : users_) {
+    for (const v1::ClientCacheStats& client : user.departed) names[client.client()] = client.name();
   }
 }
 

@@ -1,14 +1,17 @@
-load("//bazel:cc.bzl", "stfd_library")
+load("//bazel:cc.bzl", "stfd_library", "stfd_test")
+load("//bazel:proto.bzl", "proto_messages")
 
 stfd_library(
     name = "front",
     srcs = [
         "accounts.cc",
         "accounts.h",
-        "admin_gate.cc",
-        "admin_gate.h",
+        "admin_service.cc",
+        "admin_service.h",
         "caller.cc",
         "caller.h",
+        "check_up.cc",
+        "check_up.h",
         "connection_census.cc",
         "connection_census.h",
         "culprits.cc",
@@ -31,23 +34,31 @@ stfd_library(
         "ids.h",
         "inquest.cc",
         "inquest.h",
+        "inquiries.cc",
+        "inquiries.h",
         "listener.cc",
         "listener.h",
         "member.h",
+        "metrics.cc",
+        "metrics.h",
+        "program_archive.cc",
+        "program_archive.h",
         "programs.cc",
         "programs.h",
-        "rate_limiter.h",
         "restart_pace.h",
         "roster.cc",
         "roster.h",
         "running_launches.cc",
         "running_launches.h",
+        "service_manager.cc",
+        "service_manager.h",
         "session.cc",
         "session.h",
-        "statistics.cc",
-        "statistics.h",
+        "standing_pins.h",
         "supervisor.cc",
         "supervisor.h",
+        "surroundings.cc",
+        "surroundings.h",
         "throttle.cc",
         "throttle.h",
         "turns.cc",
@@ -61,12 +72,14 @@ stfd_library(
     hdrs = [
         "child_arguments.h",
         "front.h",
-        "options.h",
-        "policy.h",
     ],
     visibility = ["//daemon:__pkg__"],
     deps = [
+        ":health",
+        ":kept_program",
+        ":options",
         ":request_parser",
+        ":statistics",
         ":tickets",
         "//daemon/base:heap_trimmer",
         "//daemon/base:subprocess",
@@ -76,7 +89,9 @@ stfd_library(
         "//daemon/device",
         "//daemon/quota",
         "//proto:services",
-        "@env//:spdlog",
+        "@stfd_env//:grpc_reflection",
+        "@stfd_env//:prometheus",
+        "@stfd_env//:spdlog",
     ],
 )
 
@@ -95,7 +110,7 @@ stfd_library(
     visibility = ["//tests/fuzz:__pkg__"],
     deps = [
         "//daemon/channel",
-        "@env//:grpc",
+        "@stfd_env//:grpc",
     ],
 )
 
@@ -109,4 +124,55 @@ stfd_library(
         "//posix",
         "//proto:layouts",
     ],
+)
+
+stfd_library(
+    name = "options",
+    hdrs = [
+        "options.h",
+        "policy.h",
+    ],
+    visibility = ["//daemon/config:__pkg__"],
+    deps = [
+        "//daemon/base:log",
+        "//daemon/compile",
+        "//daemon/device",
+        "//daemon/quota",
+    ],
+)
+
+stfd_library(
+    name = "statistics",
+    srcs = [
+        "last_minute.cc",
+        "statistics.cc",
+    ],
+    hdrs = [
+        "last_minute.h",
+        "statistics.h",
+    ],
+    deps = [
+        "//daemon/channel:messages",
+        "//daemon/ir",
+    ],
+)
+
+stfd_test(
+    name = "last_minute_test",
+    size = "small",
+    srcs = ["last_minute_test.cc"],
+    deps = [":statistics"],
+)
+
+proto_messages(
+    name = "health",
+    srcs = ["health.proto"],
+    alwayslink = True,
+)
+
+proto_messages(
+    name = "kept_program",
+    srcs = ["kept_program.proto"],
+    imports = ["//proto:files"],
+    deps = ["//proto:messages"],
 )

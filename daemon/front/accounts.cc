@@ -50,8 +50,8 @@ v1::Account& AddAccount(const Account& account, const channel::Snapshot::Usage* 
 
 Accounts::User& Accounts::UserOf(uid_t uid) {
   User& user = users_[uid];
-  if (user.account == nullptr)
-    user.account = std::make_shared<Account>(uid, Policy::Find(policy_.of_users, uid));
+  if (user.account == nullptr) user.account = std::make_shared<Account>(uid, NoQuotas());
+  user.account->SetQuotas(Policy::Find(options_.Get()->policy.of_users, uid));
   const Instant minute_ago = Clock::now() - std::chrono::minutes(1);
   while (!user.compiling.empty() && user.compiling.front().first < minute_ago)
     user.compiling.pop_front();
@@ -60,13 +60,15 @@ Accounts::User& Accounts::UserOf(uid_t uid) {
 
 absl::StatusOr<channel::OpenClient> Accounts::Open(uid_t uid, uint64_t client,
                                                    const v1::Hello& hello) {
+  const std::shared_ptr<const Options> options = options_.Get();
   channel::OpenClient terms;
-  ASSIGN_OR_RETURN(*terms.mutable_hello(),
-                   WithTerms(hello, uid, static_cast<v1::Priority>(policy_.MaxPriorityOf(uid))));
-  const Amounts of_user = Policy::Find(policy_.of_users, uid);
-  const Amounts of_client = Policy::Find(policy_.of_clients, uid);
+  ASSIGN_OR_RETURN(
+      *terms.mutable_hello(),
+      WithTerms(hello, uid, static_cast<v1::Priority>(options->policy.MaxPriorityOf(uid))));
+  const Amounts of_user = Policy::Find(options->policy.of_users, uid);
+  const Amounts of_client = Policy::Find(options->policy.of_clients, uid);
   terms.set_uid(uid);
-  terms.set_user_weight(policy_.WeightOf(uid));
+  terms.set_user_weight(options->policy.WeightOf(uid));
   terms.mutable_user_quotas()->Assign(of_user.begin(), of_user.end());
   terms.mutable_client_quotas()->Assign(of_client.begin(), of_client.end());
 
@@ -103,13 +105,14 @@ v1::GetQuotasResponse Accounts::Describe(const Caller& caller,
     usages[{usage.uid(), usage.client()}] = &usage;
 
   v1::GetQuotasResponse response;
+  const std::shared_ptr<const Options> options = options_.Get();
   const std::scoped_lock lock(mutex_);
   UserOf(caller.uid);  // So that a user can ask before it connects.
   for (const auto& [uid, user] : users_) {
     if (!caller.Sees(uid)) continue;
     v1::Account& own = AddAccount(*UserOf(uid).account, usages[{uid, 0}], response);
-    own.set_priority(static_cast<v1::Priority>(policy_.MaxPriorityOf(uid)));
-    own.set_weight(policy_.WeightOf(uid));
+    own.set_priority(static_cast<v1::Priority>(options->policy.MaxPriorityOf(uid)));
+    own.set_weight(options->policy.WeightOf(uid));
     for (const auto& [client, session] : user.sessions) {
       v1::Account& row = AddAccount(*session.account, usages[{uid, client}], response);
       row.set_client_name(session.hello.client_name());

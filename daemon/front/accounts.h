@@ -13,7 +13,7 @@
 #include "daemon/base/clock.h"
 #include "daemon/channel/messages.pb.h"
 #include "daemon/front/caller.h"
-#include "daemon/front/policy.h"
+#include "daemon/front/options.h"
 
 namespace stfd {
 
@@ -21,7 +21,7 @@ namespace stfd {
 // compiling. Thread-safe.
 class Accounts {
  public:
-  explicit Accounts(const Policy& policy) : policy_(policy) {}
+  explicit Accounts(const LiveOptions& options) : options_(options) {}
 
   // The terms for the engine.
   absl::StatusOr<channel::OpenClient> Open(uid_t uid, uint64_t client, const v1::Hello& hello);
@@ -57,7 +57,7 @@ class Accounts {
   // With the mutex held.
   User& UserOf(uid_t uid);
 
-  const Policy& policy_;
+  const LiveOptions& options_;
   std::mutex mutex_;
   std::map<uid_t, User> users_;
 };

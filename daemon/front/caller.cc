@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cerrno>
 #include <vector>
+#include "daemon/base/errors.h"
+#include "spdlog/spdlog.h"
 
 namespace stfd {
 namespace {
@@ -21,6 +23,13 @@ std::vector<gid_t> SupplementaryGroups(int connection) {
 }
 
 }  // namespace
+
+absl::Status CheckOperator(const Caller& caller, std::string_view action) {
+  if (caller.is_operator) return absl::OkStatus();
+  spdlog::debug("user {} may not {}", caller.uid, action);
+  return Fail(ErrorKind::kPermissionDenied, "user ", caller.uid, " may not ", action,
+              "; that needs root, the daemon's own user or its --operator-group");
+}
 
 bool IsOperator(int connection, std::optional<gid_t> operator_group) {
   ucred peer{};

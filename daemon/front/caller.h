@@ -4,6 +4,8 @@
 
 #include <compare>
 #include <optional>
+#include <string_view>
+#include "absl/status/status.h"
 
 namespace stfd {
 
@@ -17,6 +19,9 @@ struct Caller {
 
   auto operator<=>(const Caller&) const = default;
 };
+
+// `action` completes "may not".
+absl::Status CheckOperator(const Caller& caller, std::string_view action);
 
 // Whether the peer was root, the daemon's own user or in the group when it connected.
 bool IsOperator(int connection, std::optional<gid_t> operator_group);

@@ -16,9 +16,9 @@ namespace stfd {
 // Thread-safe.
 class Domain {
  public:
-  Domain(Supervisor& supervisor, Compiler& compiler, const ModuleStore::Options& store,
+  Domain(Supervisor& supervisor, Compiler& compiler, const ModuleStore::Options& store, uid_t user,
          Programs::Rights rights)
-      : supervisor_(supervisor), programs_(compiler, store, rights) {}
+      : supervisor_(supervisor), programs_(compiler, store, user, rights) {}
 
   // As the roster's.
   absl::Status Open(uint64_t id, const channel::OpenClient& terms,
@@ -30,6 +30,11 @@ class Domain {
   }
   void Close(uint64_t id) { supervisor_.roster().Close(id); }
 
+  // On a thread of its own, so that a slow disk holds up no client.
+  void Keep(uint64_t program, bool pinned) {
+    keeper_.Post([=, this] { programs_.Keep(program, pinned); });
+  }
+
   // For work that blocks, such as Programs::Compile.
   WorkerPool& workers() { return workers_; }
   Programs& programs() { return programs_; }
@@ -38,6 +43,7 @@ class Domain {
   Supervisor& supervisor_;
   Programs programs_;
   WorkerPool workers_{16};
+  WorkerPool keeper_{1};
 };
 
 }  // namespace stfd

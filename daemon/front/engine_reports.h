@@ -2,15 +2,18 @@
 
 #include <condition_variable>
 #include <cstdint>
-#include <deque>
 #include <future>
+#include <map>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "daemon/base/clock.h"
 #include "daemon/channel/channel.h"
 #include "daemon/channel/messages.pb.h"
 #include "daemon/front/caller.h"
+#include "daemon/front/last_minute.h"
+#include "daemon/ir/counters.h"
 
 namespace stfd {
 
@@ -21,32 +24,41 @@ class EngineReports {
   // From when an engine has taken over, until it ends.
   void Attach(Channel& channel);
   void Detach();
-  // Once no more of its messages will come.
-  void Retire();
+  // Once no more of its messages will come. Its journal has later counts than its last snapshot.
+  void Retire(std::span<const Counters> by_device);
 
   void OnSnapshot(channel::Snapshot snapshot);
-  void OnFlushed(const v1::FlushCacheResponse& flushed);
+  void OnAnswer(channel::Answer answer);
 
-  // If there is no engine, or it ends first, the answer is that nothing was dropped.
-  std::future<v1::FlushCacheResponse> FlushCache(const v1::FlushCacheRequest& request);
+  // If there is no engine, or it ends first, the answer is empty. If it is too far behind with
+  // earlier ones, the future is not valid.
+  std::future<channel::Answer> Ask(channel::Inquiry inquiry);
   // Asks for fresh statistics. Await gives up at the deadline; the last ones then serve.
   uint64_t RequestSnapshot();
   void AwaitSnapshot(uint64_t serial, Instant deadline);
 
   // Pinned entries or kept buffers.
   bool KeepsSomething();
+  // When it was last known to have had a command to do.
+  Instant LastBusy();
   v1::EngineStatus Status();
   void AddUsage(std::vector<channel::Snapshot::Usage>& usages);
   void Describe(const Caller& caller, v1::GetCacheStatsResponse& stats);
 
  private:
+  // With the mutex held.
+  v1::GetCacheStatsResponse Lifetime() const;
+
   std::mutex mutex_;
   std::condition_variable changed_;
   Channel* channel_ = nullptr;
   uint64_t snapshots_asked_ = 0;
+  uint64_t inquiries_made_ = 0;
   channel::Snapshot snapshot_;
-  v1::GetCacheStatsResponse retired_;                         // Of earlier engines.
-  std::deque<std::promise<v1::FlushCacheResponse>> flushes_;  // That the engine has yet to answer.
+  v1::GetCacheStatsResponse retired_;  // Of earlier engines.
+  LastMinute last_minute_;
+  Instant last_busy_;
+  std::map<uint64_t, std::promise<channel::Answer>> unanswered_;  // By serial.
 };
 
 }  // namespace stfd

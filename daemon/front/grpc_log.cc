@@ -7,7 +7,7 @@
 #include "absl/log/initialize.h"
 #include "absl/log/log_sink.h"
 #include "absl/log/log_sink_registry.h"
-#include "daemon/front/rate_limiter.h"
+#include "daemon/base/rate_limiter.h"
 #include "spdlog/spdlog.h"
 
 namespace stfd {

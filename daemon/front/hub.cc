@@ -1,36 +1,25 @@
 #include "daemon/front/hub.h"
 
 #include <algorithm>
-#include <future>
 #include <string_view>
 
 #include "absl/strings/str_join.h"
 #include "daemon/base/digest.h"
 #include "daemon/base/errors.h"
-#include "daemon/base/version.h"
+#include "daemon/base/text.h"
 #include "daemon/channel/wire.h"
 #include "daemon/compile/toolchain.h"
 #include "daemon/ir/limits.h"
+#include "posix/version.h"
 #include "spdlog/spdlog.h"
 
 namespace stfd {
 namespace {
 
+constexpr Caller kEveryone{.is_operator = true};
+
 // The cache adds sizes to its budget.
 constexpr uint64_t kLargestBudget = 1'000'000'000'000'000'000;
-
-absl::Status CheckOperator(const Caller& caller, std::string_view action) {
-  if (caller.is_operator) return absl::OkStatus();
-  spdlog::debug("user {} may not {}", caller.uid, action);
-  return Fail(ErrorKind::kPermissionDenied, "user ", caller.uid, " may not ", action,
-              "; that needs root, the daemon's own user or its --operator-group");
-}
-
-absl::Status RefusalIf(bool draining) {
-  return draining
-             ? Fail(ErrorKind::kUnavailable, "the daemon is draining, and accepts no new clients")
-             : absl::OkStatus();
-}
 
 std::vector<uid_t> TrustDomainOf(const Options& options, uid_t uid) {
   for (const std::vector<uid_t>& users : options.trust_domains) {
@@ -77,13 +66,14 @@ absl::StatusOr<Domain*> Hub::DomainOf(uid_t uid) {
   const std::scoped_lock lock(mutex_);
   if (stopping_) return Fail(ErrorKind::kUnavailable, "the daemon is stopping");
   if (const auto known = domains_.find(uid); known != domains_.end()) return known->second.get();
-  const std::vector<uid_t> users = TrustDomainOf(options_, uid);
+  const std::vector<uid_t> users = TrustDomainOf(*options(), uid);
   ASSIGN_OR_RETURN(Supervisor * supervisor, SupervisorOf(users));
-  const bool host_code = uid == geteuid() || std::ranges::count(options_.host_code_users, uid) > 0;
+  const bool host_code =
+      uid == geteuid() || std::ranges::count(options()->host_code_users, uid) > 0;
   std::unique_ptr<Domain>& domain = domains_[uid] = std::make_unique<Domain>(
       *supervisor, compiler_,
-      ModuleStore::Options{state_folder_, FolderOfDomain(users), options_.module_cache_bytes},
-      Programs::Rights{hardware_.IsGpu(), host_code});
+      ModuleStore::Options{state_folder_, FolderOfDomain(users), options()->module_cache_bytes},
+      uid, Programs::Rights{hardware_.IsGpu(), host_code});
   return domain.get();
 }
 
@@ -94,31 +84,36 @@ absl::StatusOr<Supervisor*> Hub::SupervisorOf(const std::vector<uid_t>& users) {
     const std::scoped_lock lock(mutex_);
     ShareBudget();
   };
-  ASSIGN_OR_RETURN(std::unique_ptr<Supervisor> supervisor,
-                   Supervisor::Create({users, options_, hardware_, turns_, share_budget}));
-  supervisor->roster().Refuse(RefusalIf(draining_));
+  ASSIGN_OR_RETURN(
+      std::unique_ptr<Supervisor> supervisor,
+      Supervisor::Create({users, options_, hardware_, turns_, share_budget,
+                          std::bind_front(&Hub::Keep, this),
+                          std::make_unique<StandingPins>(state_folder_, FolderOfDomain(users))}));
+  supervisor->roster().Refuse(Refusal());
   return (supervisors_[users.front()] = std::move(supervisor)).get();
 }
 
 void Hub::ShareBudget() {
   const auto engines = std::ranges::count_if(
       supervisors_, [](const auto& entry) { return entry.second->HasEngine(); });
+  const std::shared_ptr<const Options> options = options_.Get();
   channel::Settings settings;
   settings.set_epoch(ids_.epoch());
   settings.set_cache_bytes(cache_bytes_ / std::max<uint64_t>(engines, 1));
-  settings.set_cache_policy(static_cast<v1::CachePolicy>(options_.cache_policy));
-  settings.set_device_quota_bytes(options_.device_quota_bytes);
-  settings.set_poll_ns(Nanoseconds(options_.poll_time));
-  settings.set_default_deadline_ns(Nanoseconds(options_.DefaultDeadline()));
-  settings.set_max_deadline_ns(Nanoseconds(options_.max_run_deadline));
-  settings.set_headroom_bytes(options_.headroom_bytes);
+  settings.set_cache_policy(static_cast<v1::CachePolicy>(options->cache_policy));
+  settings.set_device_quota_bytes(options->device_quota_bytes);
+  settings.set_poll_ns(Nanoseconds(options->poll_time));
+  settings.set_default_deadline_ns(Nanoseconds(options->DefaultDeadline()));
+  settings.set_max_deadline_ns(Nanoseconds(options->max_run_deadline));
+  settings.set_headroom_bytes(options->headroom_bytes);
   settings.set_max_allocations(DescriptorBudget::OfThisProcess().allocations);
-  settings.mutable_library_folders()->Assign(options_.library_folders.begin(),
-                                             options_.library_folders.end());
+  settings.mutable_library_folders()->Assign(options->library_folders.begin(),
+                                             options->library_folders.end());
   for (const auto& [uid, supervisor] : supervisors_) supervisor->Configure(settings);
 }
 
 v1::Welcome Hub::Greeting(uid_t uid) const {
+  const std::shared_ptr<const Options> options = options_.Get();
   v1::Welcome welcome;
   welcome.set_protocol_version(kProtocolVersion);
   welcome.set_daemon_version(kDaemonVersion);
@@ -133,9 +128,9 @@ v1::Welcome Hub::Greeting(uid_t uid) const {
     for (const char* feature : {"cuda_ipc", "vmm", "kernels", "map_device", "vmm_ranges"})
       welcome.add_features(feature);
   }
-  welcome.set_max_priority(static_cast<v1::Priority>(options_.policy.MaxPriorityOf(uid)));
-  welcome.set_default_deadline_ns(Nanoseconds(options_.DefaultDeadline()));
-  welcome.set_max_deadline_ns(Nanoseconds(options_.max_run_deadline));
+  welcome.set_max_priority(static_cast<v1::Priority>(options->policy.MaxPriorityOf(uid)));
+  welcome.set_default_deadline_ns(Nanoseconds(options->DefaultDeadline()));
+  welcome.set_max_deadline_ns(Nanoseconds(options->max_run_deadline));
   v1::Limits& stated = *welcome.mutable_limits();
   stated.set_message_bytes(limits::kMessageBytes);
   stated.set_chunk_bytes(limits::kChunkBytes);
@@ -157,8 +152,9 @@ std::vector<Supervisor*> Hub::VisibleTo(const Caller& caller) {
   return visible;
 }
 
-std::vector<Supervisor*> Hub::Survey(const Caller& caller) {
+std::vector<Supervisor*> Hub::Survey(const Caller& caller, Freshness freshness) {
   const std::vector<Supervisor*> visible = VisibleTo(caller);
+  if (freshness == Freshness::kLastReported) return visible;
   const Instant asked = Clock::now();
   std::vector<uint64_t> serials;
   serials.reserve(visible.size());
@@ -172,7 +168,7 @@ std::vector<Supervisor*> Hub::Survey(const Caller& caller) {
   return visible;
 }
 
-v1::GetStatusResponse Hub::Status(const Caller& caller) {
+v1::GetStatusResponse Hub::Status(const Caller& caller, Freshness freshness) {
   v1::GetStatusResponse status;
   status.set_daemon_version(kDaemonVersion);
   status.set_backend(hardware_.backend);
@@ -181,19 +177,27 @@ v1::GetStatusResponse Hub::Status(const Caller& caller) {
       std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - started_).count());
   status.set_epoch(ids_.epoch());
   for (const v1::Device& device : hardware_.devices) *status.add_devices() = device;
-  if (hardware_.IsGpu()) status.set_reserved_sms(options_.selection.reserved_sms);
+  if (hardware_.IsGpu()) status.set_reserved_sms(options()->selection.reserved_sms);
   status.set_healthy(true);
-  for (Supervisor* supervisor : Survey(caller)) supervisor->Describe(caller, status);
+  for (Supervisor* supervisor : Survey(caller, freshness)) supervisor->Describe(caller, status);
   status.set_caller_is_operator(caller.is_operator);
+  // In this order, so that whoever sees the end of the warming sees all of its compiling.
+  status.set_programs_warming(programs_warming_);
+  status.set_compilations(compiler_.runs());
   const std::scoped_lock lock(mutex_);
   status.set_draining(draining_);
+  status.set_stopping(leaving_);
+  if (!caller.is_operator) return status;
+  status.set_config_error(config_error_);
+  status.mutable_restart_settings()->Assign(restart_settings_.begin(), restart_settings_.end());
   return status;
 }
 
-v1::GetCacheStatsResponse Hub::CacheStats(const Caller& caller) {
+v1::GetCacheStatsResponse Hub::CacheStats(const Caller& caller, Freshness freshness) {
   v1::GetCacheStatsResponse stats;
   for (const v1::Device& device : hardware_.devices) stats.add_devices()->set_device(device.uuid());
-  for (Supervisor* supervisor : Survey(caller)) supervisor->reports().Describe(caller, stats);
+  for (Supervisor* supervisor : Survey(caller, freshness))
+    supervisor->reports().Describe(caller, stats);
   const std::scoped_lock lock(mutex_);
   // With no engine to hold a share, the next one would get all of it.
   for (v1::DeviceCacheStats& device : *stats.mutable_devices()) {
@@ -204,31 +208,15 @@ v1::GetCacheStatsResponse Hub::CacheStats(const Caller& caller) {
 
 v1::GetQuotasResponse Hub::Quotas(const Caller& caller) {
   std::vector<channel::Snapshot::Usage> usages;
-  for (Supervisor* supervisor : Survey(caller)) supervisor->reports().AddUsage(usages);
+  for (Supervisor* supervisor : Survey(caller, Freshness::kAskEngines))
+    supervisor->reports().AddUsage(usages);
   return accounts_.Describe(caller, usages);
 }
 
-absl::StatusOr<v1::FlushCacheResponse> Hub::FlushCache(const Caller& caller,
-                                                       const v1::FlushCacheRequest& request) {
-  RETURN_IF_ERROR(CheckOperator(caller, "flush the cache"));
-  spdlog::info("user {} flushes the cache{}", caller.uid,
-               request.include_pinned() ? ", with its pinned entries" : "");
-  std::vector<std::future<v1::FlushCacheResponse>> answers;
-  for (Supervisor* supervisor : VisibleTo(caller))
-    answers.push_back(supervisor->reports().FlushCache(request));
-  const Instant deadline = Clock::now() + std::chrono::seconds(5);
-  v1::FlushCacheResponse total;
-  for (std::future<v1::FlushCacheResponse>& answer : answers) {
-    if (answer.wait_until(deadline) != std::future_status::ready) {
-      total.set_engines_pending(total.engines_pending() + 1);
-      continue;
-    }
-    const v1::FlushCacheResponse one = answer.get();
-    total.set_executables(total.executables() + one.executables());
-    total.set_bytes(total.bytes() + one.bytes());
-    total.set_pinned_entries_kept(total.pinned_entries_kept() + one.pinned_entries_kept());
-  }
-  return total;
+uint64_t Hub::EngineRestarts() {
+  uint64_t restarts = 0;
+  for (Supervisor* supervisor : VisibleTo(kEveryone)) restarts += supervisor->restarts();
+  return restarts;
 }
 
 absl::StatusOr<v1::ResizeCacheResponse> Hub::ResizeCache(const Caller& caller,
@@ -252,13 +240,92 @@ absl::StatusOr<v1::DrainResponse> Hub::Drain(const Caller& caller,
   RETURN_IF_ERROR(CheckOperator(caller, request.undo() ? "end a drain" : "drain the daemon"));
   v1::DrainResponse response;
   const std::scoped_lock lock(mutex_);
-  if (stopping_) return Fail(ErrorKind::kUnavailable, "the daemon is stopping");
+  if (stopping_ || leaving_) return Fail(ErrorKind::kUnavailable, "the daemon is stopping");
   spdlog::info("user {} {}", caller.uid, request.undo() ? "ends the drain" : "drains the daemon");
-  response.set_was_draining(std::exchange(draining_, !request.undo()));
+  response.set_was_draining(draining_);
+  response.set_clients(SetDraining(!request.undo()));
   response.set_draining(draining_);
-  for (const auto& [uid, supervisor] : supervisors_)
-    response.set_clients(response.clients() + supervisor->roster().Refuse(RefusalIf(draining_)));
   return response;
+}
+
+absl::Status Hub::Refusal() const {
+  if (!draining_) return absl::OkStatus();
+  return Fail(ErrorKind::kUnavailable, "the daemon is ", leaving_ ? "stopping" : "draining",
+              ", and accepts no new clients");
+}
+
+uint32_t Hub::SetDraining(bool draining) {
+  draining_ = draining;
+  if (admission_watcher_) admission_watcher_(!draining);
+  uint32_t clients = 0;
+  for (const auto& [uid, supervisor] : supervisors_)
+    clients += supervisor->roster().Refuse(Refusal());
+  return clients;
+}
+
+void Hub::SetAdmissionWatcher(std::function<void(bool)> watcher) {
+  const std::scoped_lock lock(mutex_);
+  admission_watcher_ = std::move(watcher);
+}
+
+void Hub::Reconfigure(const absl::StatusOr<Reloaded>& reloaded) {
+  const std::scoped_lock lock(mutex_);
+  config_error_ = ValidUtf8(reloaded.status().message(), 4096);
+  if (!reloaded.ok()) return;
+  // Otherwise a resize stands.
+  if (reloaded->options.cache_bytes != options()->cache_bytes)
+    cache_bytes_ = reloaded->options.cache_bytes;
+  options_.Set(reloaded->options);
+  restart_settings_ = reloaded->restart_settings;
+  ShareBudget();
+}
+
+void Hub::Keep(const channel::Snapshot::Favourite& favourite) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto domain = domains_.find(favourite.uid()); domain != domains_.end())
+    domain->second->Keep(favourite.program(), favourite.pinned());
+}
+
+void Hub::BeginWarming() {
+  // By their place in their user's list, so that nobody's best waits for another's worst.
+  std::multimap<size_t, std::pair<Programs*, ProgramArchive::Entry>> kept;
+  for (const uid_t uid : ProgramArchive::Users(state_folder_)) {
+    const absl::StatusOr<Domain*> domain = DomainOf(uid);
+    if (!domain.ok()) continue;
+    Programs& programs = (*domain)->programs();
+    for (size_t place = 0; const ProgramArchive::Entry& entry : programs.Kept())
+      kept.insert({place++, {&programs, entry}});
+  }
+  programs_warming_ = kept.size();
+  warmer_ = std::jthread([this, kept = std::move(kept)](const std::stop_token& stop) {
+    for (const auto& [place, program] : kept) {
+      if (stop.stop_requested()) return;
+      program.first->Warm(program.second);
+      --programs_warming_;
+    }
+  });
+}
+
+bool Hub::HasProgressedSince(Instant then) {
+  return std::ranges::all_of(VisibleTo(kEveryone), [&](Supervisor* supervisor) {
+    supervisor->roster().HasMembers();
+    return supervisor->HasProgressedSince(then);
+  });
+}
+
+uint32_t Hub::BeginStopping() {
+  const std::scoped_lock lock(mutex_);
+  leaving_ = true;
+  return SetDraining(true);
+}
+
+std::optional<Instant> Hub::LastBusy() {
+  std::optional<Instant> busy;
+  for (Supervisor* supervisor : VisibleTo(kEveryone)) {
+    if (supervisor->roster().HasMembers())
+      busy = std::max(busy.value_or(Instant()), supervisor->reports().LastBusy());
+  }
+  return busy;
 }
 
 void Hub::Stop() {
@@ -266,6 +333,7 @@ void Hub::Stop() {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;  // So the maps no longer change.
   }
+  warmer_.request_stop();
   compiler_.Stop();
   for (const auto& [uid, supervisor] : supervisors_) supervisor->Stop();
   for (const auto& [uid, supervisor] : supervisors_) supervisor->Join();

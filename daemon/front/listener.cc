@@ -5,15 +5,11 @@
 #include <sys/stat.h>
 
 #include <cerrno>
-#include <deque>
 #include <filesystem>
 #include <thread>
 #include <vector>
 
-#include "daemon/base/clock.h"
 #include "daemon/base/errors.h"
-#include "daemon/front/connection_census.h"
-#include "daemon/front/descriptor_budget.h"
 #include "posix/socket.h"
 
 namespace stfd {
@@ -31,21 +27,6 @@ absl::Status RemoveStaleSocket(const std::string& path) {
   return absl::OkStatus();
 }
 
-struct Silent {
-  posix::UniqueFd connection;
-  uid_t uid = 0;
-};
-
-void Route(Silent peer, Tickets& tickets, ConnectionCensus& census,
-           Listener::GrpcHandler serve_grpc) {
-  char first = 0;
-  if (recv(peer.connection.get(), &first, 1, MSG_PEEK) != 1) return;
-  if (first != descriptors::kMagic[0]) return serve_grpc(peer.uid, std::move(peer.connection));
-  tickets.Serve(peer.connection.get(), peer.uid);
-  shutdown(peer.connection.get(), SHUT_RDWR);
-  census.CloseOnceRead(std::move(peer.connection));
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(const std::string& path, mode_t mode) {
@@ -60,45 +41,65 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(const std::string& path
   if (!fd || bind(fd.get(), reinterpret_cast<const sockaddr*>(&*address), sizeof(*address)) != 0) {
     return SystemError("cannot create " + path);
   }
-  auto listener = std::make_unique<Listener>(path, std::move(fd));
+  auto listener = std::make_unique<Listener>(path, std::move(fd), /*inherited=*/false);
   if (chmod(path.c_str(), mode) != 0 || listen(listener->socket_.get(), SOMAXCONN) != 0) {
     return SystemError("cannot listen on " + path);
   }
   return listener;
 }
 
-Listener::~Listener() { unlink(path_.c_str()); }
+absl::StatusOr<std::unique_ptr<Listener>> Listener::Inherit(posix::UniqueFd socket) {
+  sockaddr_un address{};
+  socklen_t size = sizeof(address) - 1;  // So that the path ends with a zero.
+  if (getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0)
+    return SystemError("reading the name of systemd's socket");
+  return std::make_unique<Listener>(address.sun_path, std::move(socket), /*inherited=*/true);
+}
 
-void Listener::Run(int stop_fd, Tickets& tickets, GrpcHandler serve_grpc) {
-  ConnectionCensus census(DescriptorBudget::OfThisProcess().connections);
-  std::deque<Silent> silent;
-  while (true) {
-    std::vector<pollfd> watched = {{stop_fd, POLLIN}, {socket_.get(), POLLIN}};
-    for (const Silent& peer : silent) watched.push_back({peer.connection.get(), POLLIN});
-    constexpr int kUnreadMilliseconds = 20;
-    if (poll(watched.data(), watched.size(), census.HasUnread() ? kUnreadMilliseconds : -1) < 0)
-      continue;
-    if (watched[0].revents != 0) return;
+Listener::~Listener() {
+  if (!inherited_) unlink(path_.c_str());
+}
 
-    census.CloseThoseRead();
-    for (size_t i = 0; i < silent.size(); ++i) {
-      if (watched[i + 2].revents != 0) Route(std::move(silent[i]), tickets, census, serve_grpc);
-    }
-    std::erase_if(silent, [](const Silent& peer) { return !peer.connection; });
+bool Listener::Step(int other_fd, std::optional<Duration> timeout, Tickets& tickets,
+                    GrpcHandler serve_grpc) {
+  constexpr Duration kUnreadTime = std::chrono::milliseconds(20);
+  if (census_.HasUnread()) timeout = std::min(timeout.value_or(kUnreadTime), kUnreadTime);
+  std::vector<pollfd> watched = {{other_fd, POLLIN}, {socket_.get(), POLLIN}};
+  for (const Silent& peer : silent_) watched.push_back({peer.connection.get(), POLLIN});
+  const int64_t milliseconds =
+      timeout ? std::chrono::ceil<std::chrono::milliseconds>(*timeout).count() : -1;
+  if (poll(watched.data(), watched.size(), static_cast<int>(milliseconds)) < 0) return false;
+  if (watched[0].revents != 0) return true;
 
-    if (watched[1].revents == 0) continue;
-    posix::UniqueFd accepted(
-        accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-    const bool out_of_descriptors = !accepted && (errno == EMFILE || errno == ENFILE);
-    ucred peer{};
-    socklen_t size = sizeof(peer);
-    if (accepted && getsockopt(accepted.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-        census.Admit(peer.uid, accepted.get())) {
-      silent.push_back({std::move(accepted), peer.uid});
-    }
-    if (silent.size() > kMaxSilent) silent.pop_front();
-    if (out_of_descriptors) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  census_.CloseThoseRead();
+  for (size_t i = 0; i < silent_.size(); ++i) {
+    if (watched[i + 2].revents != 0) Route(std::move(silent_[i]), tickets, serve_grpc);
   }
+  std::erase_if(silent_, [](const Silent& peer) { return !peer.connection; });
+  if (watched[1].revents != 0) Accept();
+  return false;
+}
+
+void Listener::Route(Silent peer, Tickets& tickets, GrpcHandler serve_grpc) {
+  char first = 0;
+  if (recv(peer.connection.get(), &first, 1, MSG_PEEK) != 1) return;
+  if (first != descriptors::kMagic[0]) return serve_grpc(peer.uid, std::move(peer.connection));
+  tickets.Serve(peer.connection.get(), peer.uid);
+  shutdown(peer.connection.get(), SHUT_RDWR);
+  census_.CloseOnceRead(std::move(peer.connection));
+}
+
+void Listener::Accept() {
+  posix::UniqueFd accepted(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  const bool out_of_descriptors = !accepted && (errno == EMFILE || errno == ENFILE);
+  ucred peer{};
+  socklen_t size = sizeof(peer);
+  if (accepted && getsockopt(accepted.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+      census_.Admit(peer.uid, accepted.get())) {
+    silent_.push_back({std::move(accepted), peer.uid});
+  }
+  if (silent_.size() > kMaxSilent) silent_.pop_front();
+  if (out_of_descriptors) std::this_thread::sleep_for(std::chrono::milliseconds(10));
 }
 
 }  // namespace stfd

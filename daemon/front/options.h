@@ -2,14 +2,17 @@
 
 #include <sys/types.h>
 
+#include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <algorithm>
 #include "daemon/base/clock.h"
+#include "daemon/base/log.h"
 #include "daemon/compile/sandbox.h"
 #include "daemon/device/device.h"
 #include "daemon/front/policy.h"
@@ -48,8 +51,29 @@ struct Options {
   Duration quarantine_time = std::chrono::seconds(10);
   uint64_t headroom_bytes = 1 << 30;
   Policy policy;
+  Duration drain_time = std::chrono::seconds(30);
+  std::string metrics_address;  // Empty for none.
+  std::string log_level = "info";
+  LogFormat log_format = LogFormat::kText;
 
   Duration DefaultDeadline() const { return std::min(run_deadline, max_run_deadline); }
+};
+
+struct Reloaded {
+  Options options;
+  std::vector<std::string> restart_settings;  // Those that the file has changed in vain.
+};
+
+// The options as of the last reload. Thread-safe.
+class LiveOptions {
+ public:
+  explicit LiveOptions(const Options& options) { Set(options); }
+
+  std::shared_ptr<const Options> Get() const { return current_.load(); }
+  void Set(const Options& options) { current_ = std::make_shared<const Options>(options); }
+
+ private:
+  std::atomic<std::shared_ptr<const Options>> current_;
 };
 
 }  // namespace stfd

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "daemon/base/errors.h"
+#include "daemon/base/text.h"
 #include "daemon/calls/inline_calls.h"
 #include "daemon/channel/graph_decoder.h"
 #include "daemon/channel/wire.h"
@@ -38,22 +39,45 @@ SourceUnit TakeSource(v1::LoadModule& module) {
 
 }  // namespace
 
-Programs::Programs(Compiler& compiler, const ModuleStore::Options& store, Rights rights)
+Programs::Programs(Compiler& compiler, const ModuleStore::Options& store, uid_t user, Rights rights)
     : code_(compiler, store,
-            [user = store.domain, this](std::string_view text) {
+            [user, this](std::string_view text) {
               if (log_.Admit()) spdlog::warn("user {}: {}", user, text);
             }),
+      archive_({store.state_folder, std::to_string(user), store.max_bytes}),
+      user_(user),
       rights_(rights) {}
+
+void Programs::Keep(uint64_t program, bool pinned) {
+  if (const absl::Status kept = archive_.Keep(program, pinned); !kept.ok())
+    spdlog::warn("user {}: a program is not kept: {}", user_, kept.message());
+}
+
+void Programs::Warm(const ProgramArchive::Entry& entry) {
+  std::optional<state::KeptProgram> kept = archive_.Read(entry);
+  v1::Prepare prepare;
+  if (!kept || !prepare.mutable_graph()->ParseFromString(kept->graph_def()))
+    return spdlog::warn("user {}: a kept program is damaged, or of a later release", user_);
+  absl::Status warmed;
+  for (v1::LoadModule& module : *kept->mutable_modules()) {
+    channel::Code code;
+    warmed.Update(CompileModule(module, code, nullptr));
+  }
+  channel::CompiledGraph compiled;
+  warmed.Update(CompileGraph(prepare, compiled, nullptr));
+  if (!warmed.ok())
+    spdlog::debug("user {}: a kept program stays cold: {}", user_, Quoted(warmed.message()));
+}
 
 absl::Status Programs::Compile(channel::Request& request, CompileMeter& meter) {
   v1::SessionRequest& original = *request.mutable_original();
   if (original.has_load_module())
-    return CompileModule(*original.mutable_load_module(), *request.mutable_module(), meter);
+    return CompileModule(*original.mutable_load_module(), *request.mutable_module(), &meter);
   v1::Prepare& prepare = original.has_prepare()
                              ? *original.mutable_prepare()
                              : *original.mutable_command()->mutable_launch()->mutable_submit();
   RETURN_IF_ERROR(CheckLabels(prepare.labels()));
-  const absl::Status compiled = CompileGraph(prepare, *request.mutable_graph(), meter);
+  const absl::Status compiled = CompileGraph(prepare, *request.mutable_graph(), &meter);
   prepare.clear_graph();
   return compiled.ok() ? compiled : Labelled(prepare.labels(), compiled);
 }
@@ -75,7 +99,7 @@ absl::Status Programs::CheckRights(const Program& program) const {
 }
 
 absl::Status Programs::CompileGraph(v1::Prepare& prepare, channel::CompiledGraph& compiled,
-                                    CompileMeter& meter) {
+                                    CompileMeter* meter) {
   if (!prepare.has_graph()) return Invalid("the request has no graph");
   RETURN_IF_ERROR(InlineCalls(*prepare.mutable_graph()));
   prepare.graph().SerializeToString(compiled.mutable_graph_def());
@@ -87,12 +111,13 @@ absl::Status Programs::CompileGraph(v1::Prepare& prepare, channel::CompiledGraph
   }
   if (known != nullptr) {
     compiled.MergeFrom(*known);
+    archive_.NoteGraph(FingerprintOf(digest), compiled);
     return absl::OkStatus();
   }
 
   ASSIGN_OR_RETURN(const Program program, DecodeGraph(prepare.graph()));
   RETURN_IF_ERROR(CheckRights(program));
-  ASSIGN_OR_RETURN(const CodeStore::ProgramCode code, code_.CompileProgram(program, &meter));
+  ASSIGN_OR_RETURN(const CodeStore::ProgramCode code, code_.CompileProgram(program, meter));
   // All but the graph's own bytes, which come with every request anyway.
   auto result = std::make_shared<channel::CompiledGraph>();
   result->set_digest(digest.Hex());
@@ -116,6 +141,7 @@ absl::Status Programs::CompileGraph(v1::Prepare& prepare, channel::CompiledGraph
     }
   }
   compiled.MergeFrom(*result);
+  archive_.NoteGraph(FingerprintOf(digest), compiled);
   const size_t bytes = result->SpaceUsedLong();
   const std::scoped_lock lock(mutex_);
   graphs_.Put(digest, std::move(result), bytes);
@@ -123,14 +149,17 @@ absl::Status Programs::CompileGraph(v1::Prepare& prepare, channel::CompiledGraph
 }
 
 absl::Status Programs::CompileModule(v1::LoadModule& module, channel::Code& code,
-                                     CompileMeter& meter) {
+                                     CompileMeter* meter) {
   const v1::LoadModule::CodeCase kind = module.code_case();
   if (kind == v1::LoadModule::CODE_NOT_SET) return Invalid("the module has no code");
+  v1::LoadModule source;
+  if (kind == v1::LoadModule::kCudaSource && archive_.keeps_any()) source = module;
   SourceUnit unit = TakeSource(module);
   if (kind == v1::LoadModule::kCudaSource) {
     if (!rights_.cuda) return NoKernels();
-    ASSIGN_OR_RETURN(const CodeStore::Code compiled, code_.CompileModule(std::move(unit), &meter));
+    ASSIGN_OR_RETURN(const CodeStore::Code compiled, code_.CompileModule(std::move(unit), meter));
     code.set_digest(compiled.digest.Hex());
+    if (source.has_cuda_source()) archive_.NoteModule(code.digest(), std::move(source));
     code.set_image(compiled.compiled->image);
     code.set_compile_log(compiled.compiled->log);
     code.mutable_symbols()->insert(compiled.compiled->symbols.begin(),

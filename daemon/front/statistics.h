@@ -7,11 +7,14 @@
 
 namespace stfd {
 
-// Adds `more` to `total`, joining the rows of one device, of one client and of one user's call
-// site.
+// Adds `more` to `total`, joining the rows of one device, one user, one client and of one user's
+// call site.
 void Accumulate(const v1::GetCacheStatsResponse& more, v1::GetCacheStatsResponse& total);
 
-// Removes the clients and call sites of all other users.
+// Sets each row's `last_minute` to what it has gained since `earlier`.
+void SetLastMinute(const v1::GetCacheStatsResponse& earlier, v1::GetCacheStatsResponse& stats);
+
+// Removes the rows of all other users.
 void KeepUsers(v1::GetCacheStatsResponse& stats, absl::FunctionRef<bool(uint32_t uid)> keep);
 void KeepUsers(channel::Snapshot& snapshot, absl::FunctionRef<bool(uint32_t uid)> keep);
 

@@ -15,7 +15,11 @@
 namespace stfd {
 namespace {
 
-absl::Status Stopping() { return Fail(ErrorKind::kUnavailable, "the daemon is stopping"); }
+absl::Status SessionLost() {
+  return Fail(ErrorKind::kUnavailable,
+              "the daemon restarted or stopped, and this session's buffers and prepared graphs are "
+              "gone; connect again");
+}
 
 std::shared_ptr<const Channel::Packet> JournalMessage(posix::UniqueFd file) {
   channel::ToEngine message;
@@ -58,13 +62,15 @@ void Supervisor::Supervise() {
   Duration pause{};
   for (bool replace = false;;) {
     {
+      pulse_ = Instant::max();
       std::unique_lock lock(mutex_);
       changed_.wait_for(lock, pause, [this] { return stopping_; });
       changed_.wait(lock, [&] { return stopping_ || replace || roster_.HasMembers(); });
       if (stopping_) break;
     }
+    pulse_ = Clock::now();
     const auto engine =
-        EngineProcess::Start("engine", setup_.hardware.backend, setup_.options.selection);
+        EngineProcess::Start("engine", setup_.hardware.backend, setup_.options.Get()->selection);
     Life life =
         engine.ok()
             ? Attend(**engine)
@@ -76,13 +82,13 @@ void Supervisor::Supervise() {
       AwaitExit(**engine, life);
     }
     ClearRunningLaunches(*journal_, devices_);
-    reports_.Retire();
+    reports_.Retire(std::exchange(journal_->counters, {}));
     pause = {};
     replace = life.death && Mourn(life, pause);
     if (!replace) setup_.engine_came_or_went();
   }
   // Clients are told only once it is gone, because they may then free what it had borrowed.
-  roster_.EndAll(Stopping());
+  roster_.EndAll(SessionLost());
 }
 
 Supervisor::Life Supervisor::Attend(EngineProcess& engine) {
@@ -93,6 +99,7 @@ Supervisor::Life Supervisor::Attend(EngineProcess& engine) {
   engine.channel().Send(journal_message_);
   lock.unlock();
   setup_.engine_came_or_went();
+  engine.channel().Send(pins().Message());
   roster_.HandOver(engine.channel());
   setup_.turns.Add(*journal_);
 
@@ -110,13 +117,13 @@ Supervisor::Life Supervisor::Attend(EngineProcess& engine) {
 }
 
 void Supervisor::Listen(EngineProcess& engine, Life& life) {
-  const Options& options = setup_.options;
-  Watchdog watchdog(*journal_, devices_, engine.channel(), options.engine_hang_time);
+  std::shared_ptr<const Options> options = setup_.options.Get();
+  Watchdog watchdog(*journal_, devices_, engine.channel(), options->engine_hang_time);
   channel::FromEngine message;
   std::vector<posix::UniqueFd> fds;
   while (!life.death) {
     // After one answer the next is likely soon, and waking up would add a fifth to its latency.
-    const Duration poll_time = message.has_response() ? options.poll_time : Duration::zero();
+    const Duration poll_time = message.has_response() ? options->poll_time : Duration::zero();
     message.Clear();
     const Channel::Result result = engine.Receive(message, fds, watchdog.next_check(), poll_time);
     if (result == Channel::Result::kClosed || message.has_fatal()) {
@@ -134,10 +141,12 @@ void Supervisor::Listen(EngineProcess& engine, Life& life) {
       OnResumed(engine);
     }
     if (now < watchdog.next_check()) continue;
+    pulse_ = now;
+    options = setup_.options.Get();
     life.death = watchdog.Check(now);
     // In this order, because a client's last snapshot comes before it is gone.
     if (!life.death && !roster_.HasMembers() && !reports_.KeepsSomething() &&
-        roster_.DetachIfIdle(options.engine_idle_time)) {
+        roster_.DetachIfIdle(options->engine_idle_time)) {
       return;
     }
   }
@@ -148,9 +157,10 @@ void Supervisor::Dispatch(EngineProcess& engine, channel::FromEngine& message,
   if (message.has_snapshot()) {
     // Clients' code runs in the engine, so it must not be able to speak for other domains.
     KeepUsers(*message.mutable_snapshot(), [this](uint32_t uid) { return Serves(uid); });
+    std::ranges::for_each(message.snapshot().favourites(), setup_.keep);
     return reports_.OnSnapshot(std::move(*message.mutable_snapshot()));
   }
-  if (message.has_cache_flushed()) return reports_.OnFlushed(message.cache_flushed());
+  if (message.has_answer()) return reports_.OnAnswer(std::move(*message.mutable_answer()));
   roster_.OnMessage(message, std::move(fds));
   if (!message.has_settle()) return;
   channel::ToEngine settled;
@@ -225,6 +235,11 @@ bool Supervisor::HasEngine() {
   return engine_ != nullptr;
 }
 
+uint32_t Supervisor::restarts() {
+  const std::scoped_lock lock(mutex_);
+  return restarts_;
+}
+
 void Supervisor::Configure(const channel::Settings& settings) {
   channel::ToEngine message;
   *message.mutable_settings() = settings;
@@ -257,7 +272,7 @@ void Supervisor::Describe(const Caller& caller, v1::GetStatusResponse& status) {
 void Supervisor::Stop() {
   const std::scoped_lock lock(mutex_);
   stopping_ = true;
-  roster_.Refuse(Stopping());
+  roster_.Refuse(Fail(ErrorKind::kUnavailable, "the daemon is stopping"));
   if (engine_ != nullptr) engine_->channel().Shutdown();
   changed_.notify_all();
 }

@@ -10,12 +10,14 @@
 #include <thread>
 #include <vector>
 
+#include <atomic>
 #include "daemon/front/engine_process.h"
 #include "daemon/front/engine_reports.h"
 #include "daemon/front/hardware.h"
 #include "daemon/front/options.h"
 #include "daemon/front/restart_pace.h"
 #include "daemon/front/roster.h"
+#include "daemon/front/standing_pins.h"
 #include "daemon/front/turns.h"
 
 namespace stfd {
@@ -26,10 +28,12 @@ class Supervisor {
  public:
   struct Setup {
     std::vector<uid_t> users;  // Ascending.
-    const Options& options;
+    const LiveOptions& options;
     const Hardware& hardware;
     Turns& turns;
     std::function<void()> engine_came_or_went;  // Is to call Configure.
+    std::function<void(const channel::Snapshot::Favourite&)> keep;
+    std::unique_ptr<StandingPins> pins;
   };
 
   static absl::StatusOr<std::unique_ptr<Supervisor>> Create(Setup setup);
@@ -41,9 +45,13 @@ class Supervisor {
                     const std::shared_ptr<EngineClient>& client);
   Roster& roster() { return roster_; }
   EngineReports& reports() { return reports_; }
+  StandingPins& pins() const { return *setup_.pins; }
 
   bool Serves(uid_t uid) const;
   bool HasEngine();
+  uint32_t restarts();
+  // Whether its thread has done something since then, or waits for something to do.
+  bool HasProgressedSince(Instant then) const { return pulse_.load() >= then; }
   void Configure(const channel::Settings& settings);
   // Those that have run for more than a moment.
   std::vector<RunningLaunch> LongLaunches() const;
@@ -75,9 +83,10 @@ class Supervisor {
   const size_t devices_ = setup_.hardware.devices.size();
   const std::shared_ptr<const Channel::Packet> journal_message_;
   const journal::Mapped<journal::Domain> journal_;
-  Roster roster_{setup_.options.quarantine_time};
+  Roster roster_{setup_.options.Get()->quarantine_time};
   EngineReports reports_;
   RestartPace pace_;  // The thread's.
+  std::atomic<Instant> pulse_ = Instant::max();
 
   std::mutex mutex_;  // Taken before the roster's and the reports'.
   std::condition_variable changed_;

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "daemon/front/rate_limiter.h"
+#include "daemon/base/rate_limiter.h"
 #include "daemon/front/unanswered_requests.h"
 
 namespace stfd {

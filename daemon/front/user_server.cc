@@ -9,7 +9,7 @@
 #include "absl/log/check.h"
 #include "daemon/base/errors.h"
 #include "daemon/channel/wire.h"
-#include "daemon/front/admin_gate.h"
+#include "daemon/front/admin_service.h"
 #include "daemon/front/grpc_log.h"
 #include "daemon/front/request_parser.h"
 #include "daemon/front/session.h"
@@ -17,24 +17,16 @@
 #include "daemon/front/unanswered_requests.h"
 #include "daemon/ir/limits.h"
 #include "grpcpp/alarm.h"
+#include "grpcpp/ext/proto_server_reflection_plugin.h"
+#include "grpcpp/health_check_service_interface.h"
 #include "grpcpp/passive_listener.h"
+#include "grpcpp/resource_quota.h"
 #include "grpcpp/server_builder.h"
 #include "proto/arena.h"
 #include "stfd/v1/service.grpc.pb.h"
 
 namespace stfd {
 namespace {
-
-grpc::Status ToGrpc(const absl::Status& why) {
-  if (why.ok()) return grpc::Status::OK;
-  const ErrorKind kind = KindOf(why);
-  return {kind == ErrorKind::kUnavailable        ? grpc::StatusCode::UNAVAILABLE
-          : kind == ErrorKind::kEngineLost       ? grpc::StatusCode::ABORTED
-          : kind == ErrorKind::kQuotaExceeded    ? grpc::StatusCode::RESOURCE_EXHAUSTED
-          : kind == ErrorKind::kPermissionDenied ? grpc::StatusCode::PERMISSION_DENIED
-                                                 : grpc::StatusCode::INVALID_ARGUMENT,
-          std::string(why.message())};
-}
 
 v1::SessionResponse Farewell(const absl::Status& why) {
   v1::SessionResponse response;
@@ -55,7 +47,7 @@ class GrpcStream final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::
       stream->session_->OnEnded(admitted);
       return stream.get();
     }
-    stream->hello_alarm_.emplace().Set(std::chrono::system_clock::now() + hub.options().hello_time,
+    stream->hello_alarm_.emplace().Set(std::chrono::system_clock::now() + hub.options()->hello_time,
                                        [weak = std::weak_ptr(stream)](bool expired) {
                                          if (const auto alive = expired ? weak.lock() : nullptr)
                                            alive->EndUnlessGreeted();
@@ -211,114 +203,91 @@ class RuntimeService final
   Throttle& throttle_;
 };
 
-class AdminService final : public v1::AdminService::CallbackService {
+}  // namespace
+
+// gRPC cannot say whose a connection is, so each caller gets a server that knows.
+class UserServers::Server {
  public:
-  AdminService(Hub& hub, Caller caller) : hub_(hub), caller_(caller) {}
-
-  grpc::ServerUnaryReactor* GetStatus(grpc::CallbackServerContext* context,
-                                      const v1::GetStatusRequest* /*request*/,
-                                      v1::GetStatusResponse* response) override {
-    return Answer(context, response, [this] { return hub_.Status(caller_); });
-  }
-
-  grpc::ServerUnaryReactor* GetCacheStats(grpc::CallbackServerContext* context,
-                                          const v1::GetCacheStatsRequest* /*request*/,
-                                          v1::GetCacheStatsResponse* response) override {
-    return Answer(context, response, [this] { return hub_.CacheStats(caller_); });
-  }
-
-  grpc::ServerUnaryReactor* FlushCache(grpc::CallbackServerContext* context,
-                                       const v1::FlushCacheRequest* request,
-                                       v1::FlushCacheResponse* response) override {
-    return Answer(context, response, [=, this] { return hub_.FlushCache(caller_, *request); });
-  }
-
-  grpc::ServerUnaryReactor* ResizeCache(grpc::CallbackServerContext* context,
-                                        const v1::ResizeCacheRequest* request,
-                                        v1::ResizeCacheResponse* response) override {
-    return Answer(context, response, [=, this] { return hub_.ResizeCache(caller_, *request); });
-  }
-
-  grpc::ServerUnaryReactor* Drain(grpc::CallbackServerContext* context,
-                                  const v1::DrainRequest* request,
-                                  v1::DrainResponse* response) override {
-    return Answer(context, response, [=, this] { return hub_.Drain(caller_, *request); });
-  }
-
-  grpc::ServerUnaryReactor* GetQuotas(grpc::CallbackServerContext* context,
-                                      const v1::GetQuotasRequest* /*request*/,
-                                      v1::GetQuotasResponse* response) override {
-    return Answer(context, response, [this] { return hub_.Quotas(caller_); });
-  }
-
- private:
-  // gRPC's own threads must not block.
-  template <typename Response, typename Work>
-  grpc::ServerUnaryReactor* Answer(grpc::CallbackServerContext* context, Response* response,
-                                   Work work) {
-    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    workers_.Post([=] {
-      absl::StatusOr<Response> result = work();
-      if (!result.ok()) return reactor->Finish(ToGrpc(result.status()));
-      *response = *std::move(result);
-      reactor->Finish(grpc::Status::OK);
-    });
-    return reactor;
-  }
-
-  Hub& hub_;
-  const Caller caller_;
-  WorkerPool workers_{4};
-};
-
-class GrpcServer final : public UserServer {
- public:
-  GrpcServer(Hub& hub, Caller caller)
-      : throttle_(caller.uid, hub.options().rate_limit),
+  Server(Hub& hub, Caller caller)
+      : throttle_(caller.uid, hub.options()->rate_limit),
         runtime_(hub, caller.uid, throttle_),
-        admin_(hub, caller) {
+        admin_(hub, caller, throttle_) {
     grpc::ServerBuilder builder;
-    builder.RegisterService(&runtime_).RegisterService(&gate_).SetMaxReceiveMessageSize(
+    builder.RegisterService(&runtime_).RegisterService(&admin_).SetMaxReceiveMessageSize(
         limits::kMessageBytes);
     // Or a request could be of any size once it has been inflated.
     builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
     builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+    // Reflection takes a thread for each call.
+    constexpr int kReflectingThreads = 8;
+    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kReflectingThreads));
     const auto hello_ms = static_cast<int>(
-        std::clamp<int64_t>(hub.options().hello_time / std::chrono::milliseconds(1), 1, INT_MAX));
+        std::clamp<int64_t>(hub.options()->hello_time / std::chrono::milliseconds(1), 1, INT_MAX));
     builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, hello_ms);
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, hello_ms);
     builder.experimental().AddPassiveListener(grpc::InsecureServerCredentials(), listener_);
     server_ = builder.BuildAndStart();
   }
-  ~GrpcServer() override {
+  ~Server() {
     if (started())
       server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(500));
   }
 
   bool started() const { return server_ != nullptr; }
 
-  void Accept(posix::UniqueFd connection) override {
+  void Accept(posix::UniqueFd connection) {
     if (!throttle_.AdmitConnection().ok()) return;
     const absl::Status accepted = listener_->AcceptConnectedFd(connection.Release());
     if (!accepted.ok())
       throttle_.Warn(absl::StrCat("gRPC refused a connection: ", accepted.message()));
   }
 
+  void SetHealth(bool admits_clients) {
+    grpc::HealthCheckServiceInterface& health = *server_->GetHealthCheckService();
+    health.SetServingStatus("", admits_clients);
+    health.SetServingStatus(v1::RuntimeService::service_full_name(), admits_clients);
+    health.SetServingStatus(v1::AdminService::service_full_name(), true);
+  }
+
  private:
   Throttle throttle_;
   RuntimeService runtime_;
   AdminService admin_;
-  AdminGate gate_{admin_, throttle_};
   std::unique_ptr<grpc::experimental::PassiveListener> listener_;
   std::unique_ptr<grpc::Server> server_;
 };
 
-}  // namespace
-
-std::unique_ptr<UserServer> UserServer::Start(Hub& hub, Caller caller) {
+UserServers::UserServers(Hub& hub) : hub_(hub) {
   CaptureGrpcLog();
-  auto server = std::make_unique<GrpcServer>(hub, caller);
-  return server->started() ? std::move(server) : nullptr;
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  hub.SetAdmissionWatcher([this](bool admits_clients) {
+    const std::scoped_lock lock(mutex_);
+    admits_clients_ = admits_clients;
+    for (const auto& [caller, server] : servers_) server->SetHealth(admits_clients);
+  });
+}
+
+UserServers::~UserServers() { hub_.SetAdmissionWatcher(nullptr); }
+
+void UserServers::Accept(uid_t uid, posix::UniqueFd connection) {
+  const Caller caller{uid, IsOperator(connection.get(), hub_.options()->operator_group)};
+  if (!servers_.contains(caller)) {
+    auto server = std::make_unique<Server>(hub_, caller);
+    if (!server->started()) return;
+    const std::scoped_lock lock(mutex_);
+    server->SetHealth(admits_clients_);
+    servers_[caller] = std::move(server);
+  }
+  servers_.at(caller)->Accept(std::move(connection));
+}
+
+bool UserServers::HasRunSinceLastAsked() {
+  if (servers_.empty()) return true;
+  if (!echo_->exchange(false)) return false;
+  alarm_ = std::make_unique<grpc::Alarm>();
+  alarm_->Set(std::chrono::system_clock::now(), [echo = echo_](bool) { *echo = true; });
+  return true;
 }
 
 }  // namespace stfd

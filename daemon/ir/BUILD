@@ -11,6 +11,7 @@ stfd_library(
     ],
     hdrs = [
         "bindings.h",
+        "counters.h",
         "entries.h",
         "library_call.h",
         "limits.h",

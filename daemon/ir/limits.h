@@ -50,6 +50,8 @@ inline constexpr uint64_t kCompilerMemoryBytes = uint64_t{4} << 30;
 inline constexpr uint32_t kCallSites = 1024;
 inline constexpr uint32_t kDepartedClients = 64;
 
+inline constexpr uint32_t kOperatorPins = 4096;  // Per trust domain.
+
 // Per client.
 inline constexpr uint32_t kRequestsInFlight = 256;
 inline constexpr uint32_t kTickets = 256;

@@ -52,6 +52,7 @@ struct Report {
   // For statistics only.
   uint32_t evictions = 0;
   Duration saved{};
+  Duration lost{};  // In instantiating it, or in issuing its nodes one by one.
 };
 
 }  // namespace stfd

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "daemon/base/digest.h"
+#include "daemon/stf/key_words.h"
 #include "daemon/stf/nodes.h"
 
 namespace stfd {
@@ -124,8 +125,9 @@ void PlanBuilder::AppendToKey(const Item& item, std::span<const uint16_t> predec
     const auto& [x, y, z] = operation.cluster;
     fixed = x | y << 8 | z << 16 | (operation.cooperative ? 1 << 24 : 0);
   }
-  words.push_back(static_cast<uint64_t>(step.form) | uint64_t{step.place} << 8 |
-                  predecessors.size() << 16 | fixed << 32);
+  words.push_back(std::bit_cast<uint64_t>(KeyNode{step.form, step.place,
+                                                  static_cast<uint16_t>(predecessors.size()),
+                                                  static_cast<uint32_t>(fixed)}));
   if (step.form == Form::kLibrary) {
     const auto call = std::bit_cast<std::array<uint64_t, sizeof(LibraryCall) / sizeof(uint64_t)>>(
         plan_.calls[step.detail].call);
@@ -194,7 +196,7 @@ Plan PlanBuilder::Finish(Place device) && {
   }
   for (Place place = 0; place < kPlaces; ++place) {
     if (plan_.arena_bytes[place] == 0) continue;
-    key.words.push_back(uint64_t{1} << 63 | plan_.arena_bytes[place] << 8 | place);
+    key.words.push_back(kKeyArena | plan_.arena_bytes[place] << 8 | place);
     plan_.total_arena_bytes += plan_.arena_bytes[place];
   }
   key.hash = HashBytes(key.words.data(), key.words.size() * sizeof(uint64_t));

@@ -42,6 +42,7 @@ class Planner {
 
   // The largest Layout::bulk that has run briefly since one ran long. The engine's thread keeps it.
   mutable double brief_bulk = -1;
+  mutable uint64_t launches = 0;  // Likewise.
 
  private:
   struct Known {

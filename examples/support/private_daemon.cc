@@ -55,7 +55,7 @@ void PrivateDaemon::Restart() {
 }
 
 int PrivateDaemon::Stop() {
-  process_->Signal(SIGTERM);
+  process_->Signal(SIGINT);
   return process_->Wait();
 }
 

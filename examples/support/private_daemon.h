@@ -23,7 +23,7 @@ class PrivateDaemon {
   pid_t pid() const { return process_->pid(); }
   Child& process() { return *process_; }
 
-  // Asks it to stop. Returns its exit status.
+  // Asks it to stop, without a drain. Returns its exit status.
   int Stop();
 
   // Stops it, and starts another with the same flags, socket and state folder.

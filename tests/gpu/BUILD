@@ -54,7 +54,7 @@ stfd_binary(
     srcs = ["stalled_client.cc"],
     deps = [
         "//client/cpp:stfd",
-        "@env//:cudart",
+        "@stfd_env//:cudart",
     ],
 )
 
@@ -73,7 +73,7 @@ stfd_library(
         "//client/cpp:stfd",
         "//posix",
         "//tests/support",
-        "@env//:cudart",
+        "@stfd_env//:cudart",
     ],
 )
 
@@ -98,6 +98,6 @@ stfd_test(
         "//examples/support:private_daemon",
         "//posix",
         "//tests/support",
-        "@env//:cudart",
+        "@stfd_env//:cudart",
     ],
 )

@@ -20,7 +20,7 @@ stfd_binary(
     testonly = True,
     srcs = ["nvtx_logger.cc"],
     linkshared = True,
-    deps = ["@env//:nvtx"],
+    deps = ["@stfd_env//:nvtx"],
 )
 
 stfd_test(
@@ -55,7 +55,7 @@ stfd_test(
         "//posix",
         "//proto:layouts",
         "//proto:services",
-        "@env//:json",
+        "@stfd_env//:json",
     ],
 )
 

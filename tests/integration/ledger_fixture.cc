@@ -47,7 +47,7 @@ void LedgerTest::Start(std::vector<std::string> flags) {
 Client LedgerTest::Connect(uid_t user, ClientOptions options) const {
   const ActingAs acting(user);
   options.socket = socket();
-  return Client(std::move(options));
+  return Client(options);
 }
 
 v1::Account LedgerTest::AccountOf(uid_t user, uint64_t client) const {

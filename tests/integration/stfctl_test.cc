@@ -111,8 +111,8 @@ TEST_F(StfctlTest, NamesALongLaunchAndThenWhatEndedItsEngine) {
 
 TEST_F(StfctlTest, NamesTheSocketThatItCannotReach) {
   daemon_.Stop();
-  EXPECT_THAT(Stfctl({"status"}, 1), HasSubstr(daemon_.socket()));
-  EXPECT_THAT(Stfctl({"cache", "stats", "--json"}, 1), HasSubstr(daemon_.socket()));
+  EXPECT_THAT(Stfctl({"status"}, 3), HasSubstr(daemon_.socket()));
+  EXPECT_THAT(Stfctl({"cache", "stats", "--json"}, 3), HasSubstr(daemon_.socket()));
 }
 
 }  // namespace

@@ -53,7 +53,7 @@ void AddStep(Graph& graph, const Operand& seat, const Operand& x, const Operand&
 
 Client ConnectAs(uid_t user, ClientOptions options) {
   const ActingAs acting(user);
-  return Client(std::move(options));
+  return Client(options);
 }
 
 }  // namespace

@@ -8,6 +8,6 @@ stfd_test(
         "//client/cpp:memory_resource",
         "//tests/gpu:slow_fill",
         "//tests/support",
-        "@env//:cudart",
+        "@stfd_env//:cudart",
     ],
 )

@@ -24,7 +24,7 @@ stfd_library(
         "//client/cpp:stfd",
         "//examples/support:private_daemon",
         "//posix",
-        "@env//:gtest",
+        "@stfd_env//:gtest",
     ],
 )
 

@@ -64,7 +64,7 @@ EngineFigures TestDaemon::engine() const {
 
 Client TestDaemon::Connect(ClientOptions options) const {
   options.socket = socket();
-  return Client(std::move(options));
+  return Client(options);
 }
 
 }  // namespace stfd::test

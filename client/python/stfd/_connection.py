@@ -317,7 +317,8 @@ class Connection:
         self.harvest_all()
         with self._lock:
             self.ended = self.ended or UnavailableError(
-                f"the connection to the daemon was lost ({why})"
+                f"the daemon restarted or stopped ({why}), and this session's buffers and "
+                "prepared graphs are gone; connect again"
             )
             unfinished = [*self.in_ring.values(), *self._by_tag.values()]
             self.in_ring.clear()

@@ -6,6 +6,7 @@ import contextlib
 import math
 import os
 import sys
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ from stfd._protocol import ACCESSIBILITIES, CACHE_POLICIES, PRIORITIES, SessionR
 from stfd._session import Session
 from stfd._tensors import Tensor
 from stfd.arrays import Array
-from stfd.errors import InvalidArgumentError
+from stfd.errors import InvalidArgumentError, UnavailableError
 from stfd.fences import Fence, check_points, to_wire
 from stfd.futures import Future
 from stfd.graph import Graph
@@ -41,6 +42,7 @@ def connect(
     weight: int = 1,
     transport: str = "auto",
     poll_time: float = 0.002,
+    wait_for_daemon: float = 0.0,
 ) -> Client:
     """Opens a session.
 
@@ -53,6 +55,7 @@ def connect(
         weight: Its share of the device's time beside other clients of that priority: 1 to 1,000.
         transport: With "grpc", launches do not go through shared memory.
         poll_time: Seconds for which a wait polls before it sleeps.
+        wait_for_daemon: Seconds to keep trying while there is no daemon, or it takes no clients.
     """
     if transport not in ("auto", "grpc"):
         raise InvalidArgumentError(f"the transport is 'auto' or 'grpc', not {transport!r}")
@@ -66,7 +69,15 @@ def connect(
         "priority": PRIORITIES.number(priority),
         "weight": weight,
     }
-    connection = Connection(os.path.abspath(path), build(SessionRequest, hello=hello), poll_time)
+    request, deadline = build(SessionRequest, hello=hello), time.monotonic() + wait_for_daemon
+    while True:
+        try:
+            connection = Connection(os.path.abspath(path), request, poll_time)
+            break
+        except UnavailableError:
+            if not time.monotonic() < deadline:
+                raise
+            time.sleep(0.05)
     session = Session(connection, wants_ring=transport == "auto")
     session.cache_predicate = cache if callable(cache) else None
     return Client(session)
@@ -91,6 +102,11 @@ class Client:
     @property
     def uses_ring(self) -> bool:
         return self._session.uses_ring
+
+    @property
+    def connected(self) -> bool:
+        """False once the session has ended, as when the daemon restarts. Connect again then."""
+        return self._connection.ended is None
 
     def close(self) -> None:
         """Waits for launches and callbacks, and raises an error that nobody has looked at."""

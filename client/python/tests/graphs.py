@@ -38,7 +38,9 @@ def overdue(array):
     return g
 
 
-TOO_LONG = {"rounds": 1_000_000}
+def too_long(client):
+    """Seconds on either back end, so that even a crowded engine sees the deadline pass first."""
+    return {"rounds": 1_000_000 if client.backend == "cuda" else 200_000_000}
 
 
 class Gate:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from daemons import eventually
-from graphs import TOO_LONG, Gate, doubled, increment, out_of_bounds, overdue, scale
+from graphs import Gate, doubled, increment, out_of_bounds, overdue, scale, too_long
 from numpy.testing import assert_array_equal
 
 import stfd
@@ -94,7 +94,7 @@ def test_many_launches_wrap_the_ring_and_stay_in_order(either):
 def test_an_error_that_was_dropped_is_raised_once_by_the_next_call(either):
     x = either.zeros(4)
     step = either.prepare(increment(x))
-    futures = [either.submit(overdue(x), TOO_LONG, deadline=0.02), step.launch()]
+    futures = [either.submit(overdue(x), too_long(either), deadline=0.02), step.launch()]
     eventually(futures[1].done)
     futures.reverse()
     futures.clear()
@@ -103,7 +103,7 @@ def test_an_error_that_was_dropped_is_raised_once_by_the_next_call(either):
     with pytest.raises(stfd.UndefinedInputError):
         x.numpy()
     x.mark_defined()
-    assert x[0].item() < TOO_LONG["rounds"]
+    assert x[0].item() < too_long(either)["rounds"]
 
 
 def test_a_result_that_rests_on_a_dropped_failure_is_no_success(either):
@@ -121,7 +121,7 @@ def test_closing_raises_what_nobody_has_seen(daemon):
 
 def test_a_failed_launch_spoils_no_later_numpy_input(c):
     step = c.prepare(overdue(None), {"rounds": 1})
-    failed = step.launch({"x": [0] * 4, **TOO_LONG}, fetch="x", deadline=0.02)
+    failed = step.launch({"x": [0] * 4, **too_long(c)}, fetch="x", deadline=0.02)
     assert isinstance(failed.exception(), stfd.DeadlineExceededError)
     del failed
     gc.collect()

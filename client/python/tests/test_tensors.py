@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from conftest import require_gpu
 from daemons import Daemon, eventually
-from graphs import TOO_LONG, Gate, doubled, increment, overdue
+from graphs import Gate, doubled, increment, overdue, too_long
 from numpy.testing import assert_array_equal
 
 import stfd
@@ -131,7 +131,7 @@ def test_two_frameworks_streams_are_both_ordered(torch, cupy, gpu):
 
 def test_a_stream_goes_on_after_a_failure_and_its_memory_can_be_used_again(torch, gpu):
     x = torch.zeros(4, device="cuda")
-    failed = gpu.submit(overdue(x), TOO_LONG, deadline=0.02)
+    failed = gpu.submit(overdue(x), too_long(gpu), deadline=0.02)
     torch.cuda.synchronize()
     assert isinstance(failed.exception(), stfd.DeadlineExceededError)
     gpu.submit(increment(x.fill_(1))).wait()

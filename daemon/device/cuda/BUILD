@@ -70,9 +70,9 @@ stfd_library(
         "//daemon/device:support",
         "//posix",
         "//posix:gpu_uuid",
-        "@env//:cuda_headers",
-        "@env//:cuda_math_headers",
-        "@env//:spdlog",
+        "@stfd_env//:cuda_headers",
+        "@stfd_env//:cuda_math_headers",
+        "@stfd_env//:spdlog",
     ],
 )
 

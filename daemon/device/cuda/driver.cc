@@ -11,6 +11,9 @@ namespace {
 
 Driver loaded_driver;
 
+constexpr const char* kDriverToInstall = "driver 580 or later, which is for CUDA 13";
+static_assert(CUDA_VERSION == 13000);
+
 absl::Status Load() {
   // Or the first library call would load all of that library's kernels. Nothing loads in the middle
   // of a launch: Device::Load and Machine::PrepareCall load every kernel that a node can have.
@@ -23,7 +26,8 @@ absl::Status Load() {
 
   void* library = dlopen("libcuda.so.1", RTLD_NOW);
   if (library == nullptr) {
-    return Fail(ErrorKind::kUnavailable, "no NVIDIA driver is installed (", dlerror(), ")");
+    return Fail(ErrorKind::kUnavailable, "no NVIDIA driver is installed (", dlerror(),
+                "); install ", kDriverToInstall);
   }
   const char* missing = nullptr;
 #define STFD_TEXT(name) #name
@@ -32,9 +36,10 @@ absl::Status Load() {
   if (loaded_driver.name == nullptr) missing = #name;
   STFD_DRIVER_FUNCTIONS(STFD_RESOLVE)
   int version = 0;
-  if (missing != nullptr || !CU(cuDriverGetVersion, &version).ok() || version < CUDA_VERSION) {
-    return Fail(ErrorKind::kUnavailable, "the NVIDIA driver is too old; install one for CUDA ",
-                CUDA_VERSION / 1000, " or later");
+  if (loaded_driver.cuDriverGetVersion != nullptr) loaded_driver.cuDriverGetVersion(&version);
+  if (missing != nullptr || version < CUDA_VERSION) {
+    return Fail(ErrorKind::kUnavailable, "the NVIDIA driver is too old: it is for CUDA ",
+                version / 1000, ".", version % 1000 / 10, "; install ", kDriverToInstall);
   }
   return CU(cuInit, 0);
 }

@@ -20,8 +20,8 @@ stfd_library(
         "//daemon/device",
         "//daemon/device:support",
         "//posix",
-        "@env//:gtest",
-        "@env//:nvtx",
+        "@stfd_env//:gtest",
+        "@stfd_env//:nvtx",
     ],
 )
 

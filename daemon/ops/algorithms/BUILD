@@ -1,4 +1,4 @@
-load("@env//:paths.bzl", "PREFIX")
+load("@stfd_env//:paths.bzl", "PREFIX")
 load("//bazel:cc.bzl", "embedded_file", "stfd_binary", "stfd_library", "stfd_test")
 load(":precompile.bzl", "precompiled_records")
 
@@ -56,7 +56,7 @@ stfd_library(
     hdrs = ["offline/compiler.h"],
     local_defines = [r"STFD_ENVIRONMENT=\"%s\"" % PREFIX],
     visibility = ["//bench/tuning:__pkg__"],
-    deps = ["@env//:cuda_headers"],
+    deps = ["@stfd_env//:cuda_headers"],
 )
 
 stfd_binary(

@@ -69,6 +69,8 @@ struct ClientOptions {
   Priority priority = Priority::kDefault;
   // Its share of the device's time beside other clients of that priority: 1 to 1,000.
   uint32_t weight = 1;
+  // How long to keep trying while there is no daemon, or it takes no clients.
+  std::chrono::nanoseconds wait_for_daemon = {};
 };
 
 struct LaunchOptions {
@@ -148,7 +150,7 @@ struct MemfdMemory {
 // calls. Any thread may use it. All methods throw stfd::Error.
 class Client {
  public:
-  explicit Client(ClientOptions options = {});
+  explicit Client(const ClientOptions& options = {});
   Client(Client&&) noexcept;
   Client& operator=(Client&&) noexcept;
   // Waits for its launches and callbacks, and ends the session. Its buffers, fences and prepared
@@ -259,6 +261,8 @@ class Client {
   // As in the daemon's statistics.
   uint64_t id() const;
   bool uses_ring() const;
+  // False once the session has ended, as when the daemon restarts. Make a new Client then.
+  bool connected() const;
 
  private:
   friend class detail::Resource;

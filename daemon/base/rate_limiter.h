@@ -19,7 +19,7 @@ class RateLimiter {
     constexpr uint32_t kBurstSeconds = 5;
     return {Duration(std::chrono::seconds(1)) / rate, kBurstSeconds * rate};
   }
-  // For lines of the log that a user can cause.
+  // For lines of the log that a user can cause, or that come again and again.
   static RateLimiter ForLog() { return {std::chrono::minutes(1), 10}; }
 
   // An event that is refused costs nothing, so retrying does not put off the next admission.

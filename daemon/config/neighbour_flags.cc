@@ -6,8 +6,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "daemon/flag_values.h"
-#include "daemon/flags.h"
+#include "daemon/config/flag_values.h"
+#include "daemon/config/flags.h"
 
 namespace stfd {
 namespace {

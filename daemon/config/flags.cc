@@ -1,8 +1,10 @@
-#include "daemon/flags.h"
+#include "daemon/config/flags.h"
 
+#include <arpa/inet.h>
 #include <grp.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
 #include <map>
 #include <set>
@@ -12,9 +14,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "daemon/base/version.h"
-#include "daemon/flag_values.h"
-#include "spdlog/spdlog.h"
+#include "daemon/config/flag_values.h"
 
 namespace stfd {
 namespace {
@@ -60,13 +60,37 @@ std::string AbsolutePath(const std::string& path) {
   return absolute;
 }
 
+// The server takes numbers only, and has a syntax of its own for much else.
+std::string MetricsAddress(const std::string& text) {
+  if (text.empty()) return text;
+  const size_t colon = text.rfind(':');
+  std::string host = text.substr(0, colon);
+  if (host.empty()) host = "0.0.0.0";
+  if (host == "localhost") host = "127.0.0.1";
+  const bool is_v6 = host.starts_with('[') && host.ends_with(']');
+  const std::string bare = is_v6 ? host.substr(1, host.size() - 2) : host;
+  in6_addr parsed{};
+  uint32_t port = 0;
+  if (colon == std::string::npos || !absl::SimpleAtoi(text.substr(colon + 1), &port) || port == 0 ||
+      port > UINT16_MAX || inet_pton(is_v6 ? AF_INET6 : AF_INET, bare.c_str(), &parsed) != 1) {
+    throw CLI::ValidationError("cannot read \"" + text + "\"; write it like 127.0.0.1:9464");
+  }
+  return host + ":" + std::to_string(port);
+}
+
+void TakeFromEnvironment(const char* variable, std::string& value) {
+  if (const char* given = std::getenv(variable); given != nullptr && *given != '\0') value = given;
+}
+
 }  // namespace
 
 void AddFlags(CLI::App& app, Options& options) {
-  app.set_version_flag("--version", std::string("stfd ") + kDaemonVersion);
-  app.add_option("--socket", options.socket, "Where clients connect")
-      ->envname("STFD_SOCKET")
-      ->capture_default_str();
+  TakeFromEnvironment("STFD_SOCKET", options.socket);
+  TakeFromEnvironment("CXX", options.host_compiler);
+  app.add_option("--socket", options.socket,
+                 "Where clients connect, unless systemd passes a socket (default: $STFD_SOCKET, "
+                 "else /run/stfd/stfd.sock)")
+      ->type_name("PATH");
   app.add_option_function<std::string>(
          "--socket-mode",
          [&options](const std::string& octal) {
@@ -109,9 +133,11 @@ void AddFlags(CLI::App& app, Options& options) {
          [&options](const std::string& name) { options.cache_policy = kPolicies.at(name); },
          "For launches that name none (default auto)")
       ->check(CLI::IsMember(kPolicies));
-  app.add_option("--state-dir", options.state_dir,
-                 "The daemon's own folder, where compilers work and compiled code outlives it "
-                 "(default: the temporary folder, and nothing is kept)");
+  app.add_option(
+         "--state-dir", options.state_dir,
+         "The daemon's own folder, where compilers work, and where compiled code, hot "
+         "programs and pins outlive it (default: the temporary folder, and nothing is kept)")
+      ->type_name("DIR");
   AddSize(app, "--module-cache-size", options.module_cache_bytes,
           "Each trust domain's budget for compiled code in the state folder; 0 keeps none (default "
           "256MiB)");
@@ -140,9 +166,8 @@ void AddFlags(CLI::App& app, Options& options) {
       ->check(CLI::Range(1, 1'000'000).description(""))
       ->capture_default_str();
   app.add_option("--host-compiler", options.host_compiler,
-                 "Compiles task source that runs on the host")
-      ->envname("CXX")
-      ->capture_default_str();
+                 "Compiles task source that runs on the host (default: $CXX, else c++)")
+      ->type_name("PATH");
   app.add_option("--host-compiler-reads", options.host_compiler_reads,
                  "A file or folder that it may read beside its toolchain; may be repeated")
       ->transform(AbsolutePath)
@@ -166,7 +191,7 @@ void AddFlags(CLI::App& app, Options& options) {
          "--operator-group",
          [&options](const std::string& text) { options.operator_group = FindGroup(text); },
          "A name or number. Like root and the daemon's user, its members see all users, and may "
-         "flush, resize and drain")
+         "change the cache and drain")
       ->type_name("GROUP");
   app.add_option_function<std::vector<std::string>>(
          "--trust-domain",
@@ -178,11 +203,21 @@ void AddFlags(CLI::App& app, Options& options) {
       ->allow_extra_args(false)
       ->type_name("UID,UID,...");
   AddNeighbourFlags(app, options);
-  app.add_option_function<std::string>(
-         "--log-level",
-         [](const std::string& name) { spdlog::set_level(spdlog::level::from_str(name)); },
-         "The least that is logged (default info)")
+  AddDuration(app, "--drain-time", options.drain_time,
+              "How long after SIGTERM clients that are busy may go on (default 30s)");
+  app.add_option("--metrics-address", options.metrics_address,
+                 "Serve Prometheus metrics there, such as 127.0.0.1:9464 (default: nowhere)")
+      ->transform(MetricsAddress)
+      ->type_name("ADDRESS:PORT");
+  app.add_option("--log-level", options.log_level, "The least that is logged (default info)")
       ->check(CLI::IsMember({"debug", "info", "warning", "error"}));
+  app.add_option_function<std::string>(
+         "--log-format",
+         [&options](const std::string& name) {
+           options.log_format = name == "json" ? LogFormat::kJson : LogFormat::kText;
+         },
+         "Of the lines on standard error (default text)")
+      ->check(CLI::IsMember({"text", "json"}));
 }
 
 }  // namespace stfd
