@@ -13,7 +13,6 @@ _LIBRARIES = {
     ], []),
     "cli11": (["CLI"], [], []),
     "grpc": (["grpc", "grpcpp"], ["grpc++"], [":protobuf"]),
-    "grpc_reflection": ([], [], [":grpc"]),
     "gtest": (["gtest", "gmock"], ["gmock"], []),
     "gtest_main": ([], ["gmock_main"], [":gtest"]),
     "json": (["nlohmann"], [], []),
@@ -27,9 +26,8 @@ _LIBRARIES = {
     "xxhash": (["xxhash.h"], ["libxxhash"], []),
 }
 
-# Those that pkg-config does not know, or for which it would add more than we use.
+# Those for which pkg-config would add more than we use.
 _LINKED = {
-    "grpc_reflection": ["-lgrpc++_reflection"],
     "prometheus": ["-lprometheus-cpp-pull", "-lprometheus-cpp-core"],
 }
 

@@ -3,6 +3,7 @@
 
 #include <cctype>
 #include <charconv>
+#include <cmath>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -30,6 +31,8 @@ inline std::optional<uint64_t> ParseQuantity(const std::string& text, const Unit
       !(number >= 0 && number * unit->second <= kLargest)) {
     return std::nullopt;
   }
+  // Half a byte, say, was meant as a share or as gigabytes.
+  if (unit->second == 1 && number != std::floor(number)) return std::nullopt;
   return static_cast<uint64_t>(number * unit->second);
 }
 

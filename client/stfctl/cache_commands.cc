@@ -97,6 +97,16 @@ v1::CallSite ParseSite(const std::string& text) {
   return site;
 }
 
+std::string LostCaches(const v1::GetStatusResponse& status) {
+  std::vector<v1::EngineStatus> replaced;
+  std::ranges::copy_if(status.engines(), std::back_inserter(replaced), &v1::EngineStatus::restarts);
+  return Section(1, {"THE CACHE WAS LOST WHEN", "UID", "TIMES"}, replaced,
+                 [](const auto& engine) -> Row {
+                   return {engine.last_fault().message(), std::to_string(engine.uid()),
+                           std::to_string(engine.restarts())};
+                 });
+}
+
 void AddExplain(CLI::App& cache, const Invocation& call) {
   struct Flags {
     std::string site;
@@ -115,9 +125,12 @@ void AddExplain(CLI::App& cache, const Invocation& call) {
     request.set_limit(flags->limit);
     const v1::ExplainCacheResponse answer = explain_cache(call.socket, request);
     const bool none_there = answer.misses().empty() && !flags->site.empty();
-    call.Print(ToValue(answer), none_there ? "No launch from there has missed the cache.\n" +
-                                                 LeftOut(answer.engines_pending())
-                                           : Report(answer));
+    call.Print(
+        ToValue(answer),
+        (none_there ? "No launch from there has missed the cache since its engine started.\n" +
+                          LeftOut(answer.engines_pending())
+                    : Report(answer)) +
+            LostCaches(get_status(call.socket)));
   });
 }
 

@@ -127,7 +127,7 @@ const char* MeaningOf(v1::CacheReason reason) {
     case v1::CACHE_REASON_ALL_BUSY:
       return "other launches had all its executables";
     case v1::CACHE_REASON_PATCH_REFUSED:
-      return "the driver would not patch its executable";
+      return "its executable could not be patched";
     case v1::CACHE_REASON_ENGINE_RESTARTED:
       return "its entry was lost with an engine; see `stfctl status`";
     case v1::CACHE_REASON_POLICY:
@@ -238,7 +238,7 @@ std::string Report(const v1::CacheEntry& entry) {
 
 std::string Report(const v1::ExplainCacheResponse& explanation) {
   std::string text = explanation.misses().empty()
-                         ? "No launch has missed the cache.\n"
+                         ? "No launch has missed the cache since its engine started.\n"
                          : "Call sites that miss: those of the last minute first, by time lost.\n";
   for (const v1::Miss& miss : explanation.misses()) text += ExplainMiss(miss);
   return absl::StrCat(text,

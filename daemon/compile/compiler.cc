@@ -49,6 +49,11 @@ absl::Status CheckHiddenFrom(const Toolchain& toolchain, const fs::path& folder)
   return absl::OkStatus();
 }
 
+absl::Status CheckNotStopped(const std::stop_source& stop) {
+  if (!stop.stop_requested()) return absl::OkStatus();
+  return Fail(ErrorKind::kUnavailable, "the daemon restarted or stopped; connect again");
+}
+
 }  // namespace
 
 unsigned Compiler::Slots() { return std::clamp(std::thread::hardware_concurrency(), 2U, 8U); }
@@ -112,7 +117,7 @@ absl::StatusOr<ScratchFolder> Compiler::Stage(const Toolchain& toolchain,
 }
 
 absl::StatusOr<CompiledCode> Compiler::Run(Toolchain toolchain, const SourceUnit& unit) {
-  if (stop_.stop_requested()) return Fail(ErrorKind::kUnavailable, "the daemon is stopping");
+  RETURN_IF_ERROR(CheckNotStopped(stop_));
   if (toolchain.for_host) toolchain.readable = ReadableByHostCompiler(toolchain);
   ASSIGN_OR_RETURN(const ScratchFolder folder, Stage(toolchain, unit));
   const fs::path log_path = folder.path() / "log";
@@ -126,6 +131,7 @@ absl::StatusOr<CompiledCode> Compiler::Run(Toolchain toolchain, const SourceUnit
                          .fds = {{output.get(), STDOUT_FILENO}, {output.get(), STDERR_FILENO}}}));
   const Instant start = Clock::now();
   const int status = process.Stop(std::chrono::seconds(limits::kCompileSeconds), stop_.get_token());
+  RETURN_IF_ERROR(CheckNotStopped(stop_));
   if (Clock::now() - start >= std::chrono::seconds(limits::kCompileSeconds)) {
     return LimitError("seconds of compiling", limits::kCompileSeconds + 1, limits::kCompileSeconds);
   }

@@ -123,6 +123,10 @@ void KeptFiles::MarkUsed(const Digest& key) const {
   if (max_bytes_ != 0) StampNow(folder_ / key.Hex());
 }
 
+void KeptFiles::Remove(const Digest& key) const {
+  if (max_bytes_ != 0) unlink((folder_ / key.Hex()).c_str());
+}
+
 absl::Status KeptFiles::Put(const Digest& key, std::string_view payload) {
   if (max_bytes_ == 0) return absl::OkStatus();
   const std::string bytes = absl::StrCat(HeaderOf(key, payload), payload);

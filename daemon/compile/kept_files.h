@@ -37,6 +37,7 @@ class KeptFiles {
   // Nothing if it is absent, or is not exactly what Put wrote for this key.
   std::optional<std::string> Read(const Digest& key) const;
   void MarkUsed(const Digest& key) const;
+  void Remove(const Digest& key) const;
   // What would take more than the whole folder may is left out.
   absl::Status Put(const Digest& key, std::string_view payload);
 

@@ -5,6 +5,7 @@
 #include <fstream>
 #include <optional>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -86,11 +87,11 @@ absl::StatusOr<std::vector<std::string>> ValuesFor(const CLI::Option& flag,
   } else if (const toml::table* table = node.as_table()) {
     RETURN_IF_ERROR(AddPairs(*table, "", values));
   } else if (const toml::array* array = node.as_array()) {
-    // Taken one by one, each user would silently be alone.
-    if (flag.get_single_name() == "trust-domain" && array->is_homogeneous<int64_t>())
-      return Invalid("give a list of users for each domain, such as [[1000, 1001]]");
     for (const toml::node& item : *array) {
       ASSIGN_OR_RETURN(values.emplace_back(), AsCommaList(item));
+      // Taken one by one, each user would silently be alone.
+      if (flag.get_single_name() == "trust-domain" && !absl::StrContains(values.back(), ','))
+        return Invalid("give a list of users for each domain, such as [[1000, 1001]]");
     }
   } else {
     ASSIGN_OR_RETURN(values.emplace_back(), AsText(node));

@@ -183,8 +183,14 @@ void AddFlags(CLI::App& app, Options& options) {
          [&options](const std::string& name) { options.compiler_sandbox = kSandboxes.at(name); },
          "What keeps compilers from other files (default auto: Landlock if the kernel has it)")
       ->check(CLI::IsMember(kSandboxes));
-  app.add_option("--allow-host-code", options.host_code_users,
-                 "Other users who may run source text on the host, with the daemon's rights")
+  app.add_option_function<std::vector<std::string>>(
+         "--allow-host-code",
+         [&options](const std::vector<std::string>& users) {
+           for (const std::string& user : users)
+             options.host_code_users.push_back(
+                 OrRefuse(ParseId(user), "--allow-host-code", user, "1000,1001"));
+         },
+         "Other users who may run source text on the host, with the daemon's rights")
       ->type_name("UID")
       ->delimiter(',');
   app.add_option_function<std::string>(

@@ -19,6 +19,18 @@ uint64_t CacheBytesFor(const Plan& plan) {
   return huge_call ? ~uint64_t{0} : EstimateFootprint(plan) + plan.total_arena_bytes;
 }
 
+// A few labels for each node are small beside what the budget counts for that. More are left out.
+std::shared_ptr<const Sample> SampleOf(const Command& command) {
+  BoundGraph graph = *command.graph;
+  if (std::cmp_greater(graph.labels->tasks_size() + graph.labels->sections_size(),
+                       2 * graph.plan().nodes.size() + 16)) {
+    auto named = std::make_shared<v1::Labels>();
+    named->set_graph(graph.labels->graph());
+    graph.labels = std::move(named);
+  }
+  return std::make_shared<const Sample>(std::move(graph), command.program);
+}
+
 }  // namespace
 
 DeviceCache::DeviceCache(journal::Domain& journal, GraphCache::Destroy destroy)
@@ -52,9 +64,7 @@ GraphCache::Decision DeviceCache::Decide(Command& command, const Lane& lane,
   command.report.evictions += decision.evictions;
   if (decision.action == GraphCache::Action::kBuild) {
     journal_.keys[journal_.keys_noted++ % journal::kRecentKeys] = plan.key->hash;
-    GraphCache::SetSample(*decision.instance, [&] {
-      return std::make_shared<const Sample>(*command.graph, command.program);
-    });
+    GraphCache::SetSample(*decision.instance, [&] { return SampleOf(command); });
   }
   if (pins && graphs_.HasPin(*plan.key)) {
     command.pins = true;

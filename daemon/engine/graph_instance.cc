@@ -29,7 +29,7 @@ std::vector<std::string> BoundGraph::NamesOfNodes(uint32_t first, uint32_t count
 
 absl::Status GraphInstance::Build(Device& device, const BoundGraph& graph, Priority priority) {
   const Instant start = Clock::now();
-  bound_ = graph;
+  bound_ = {graph.planner, graph.layout, graph.scalars};
   nodes_.reserve(graph.plan().nodes.size());
   for (const Plan::Segment& segment : graph.plan().segments) {
     const uint32_t count = segment.topology.nodes();
@@ -95,7 +95,7 @@ std::optional<uint32_t> GraphInstance::Rebind(const BoundGraph& graph) {
     nodes_[index] = std::move(node);
     ++patched;
   }
-  bound_ = graph;
+  bound_ = {graph.planner, graph.layout, graph.scalars};
   return patched;
 }
 

@@ -58,7 +58,8 @@ class GraphInstance final : public CachedGraph {
   }
   void FindStaleNodes(const BoundGraph& graph);
 
-  BoundGraph bound_;  // Keeps the kernels loaded for as long as the segments point to them.
+  // Keeps the kernels loaded for as long as the segments point to them. It has no labels.
+  BoundGraph bound_;
   ArenaLease arenas_;
   std::vector<Node> nodes_;
   std::vector<std::unique_ptr<Executable>> segments_;

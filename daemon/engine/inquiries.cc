@@ -122,14 +122,18 @@ absl::Status Inquiries::Pin(const v1::PinCacheEntryRequest& request, channel::An
   uint32_t entries = 0;
   for (Place device = 0; device < devices(); ++device) {
     DeviceCache& cache = parts_.launcher.CacheOf(device);
+    const GraphCache::EntryFacts* facts = cache.graphs().FindEntry(hash);
+    const auto favour = [&]() -> channel::Snapshot::Favourite& {
+      return parts_.totals.Favour(facts->builder.site->uid, EntryCopy{*facts}.first().program);
+    };
     if (request.unpin()) {
+      if (facts != nullptr && facts->pinned) favour().set_unpinned(true);
       entries += cache.Unpin(hash) ? 1 : 0;
-    } else if (const GraphCache::EntryFacts* facts = cache.graphs().FindEntry(hash)) {
+    } else if (facts != nullptr) {
       RETURN_IF_ERROR(CheckLimit("entries that operators have pinned",
                                  cache.graphs().standing_pins() + 1, limits::kOperatorPins));
       cache.graphs().Pin(hash);
-      parts_.totals.Favour(facts->builder.site->uid, EntryCopy{*facts}.first().program,
-                           /*pinned=*/true);
+      favour().set_pinned(true);
       ++entries;
     }
   }

@@ -25,15 +25,15 @@ void Totals::Count(const Command& command) {
     counters->Add(command.report);
   }
   const uint64_t launches = ++command.graph->planner->launches;
-  if (HasProvedHot(launches)) Favour(command.client->uid, command.program, /*pinned=*/false);
-  if (command.pins) Favour(command.client->uid, command.program, /*pinned=*/true);
+  if (HasProvedHot(launches)) Favour(command.client->uid, command.program);
+  if (command.pins) Favour(command.client->uid, command.program).set_pinned(true);
 }
 
-void Totals::Favour(uint32_t uid, uint64_t program, bool pinned) {
+channel::Snapshot::Favourite& Totals::Favour(uint32_t uid, uint64_t program) {
   channel::Snapshot::Favourite& favourite = *favourites_.Add();
   favourite.set_uid(uid);
   favourite.set_program(program);
-  favourite.set_pinned(pinned);
+  return favourite;
 }
 
 void Totals::HandOverFavourites(channel::Snapshot& snapshot) {

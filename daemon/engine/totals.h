@@ -27,7 +27,7 @@ class Totals {
   // For a launch that has run, also if it has failed.
   void Count(const Command& command);
   // Has the front keep the program for the daemon's next start.
-  void Favour(uint32_t uid, uint64_t program, bool pinned);
+  channel::Snapshot::Favourite& Favour(uint32_t uid, uint64_t program);
 
   // Keeps the client's row for a while.
   void ClientLeft(const Client& client);

@@ -45,6 +45,8 @@ stfd_library(
         "program_archive.h",
         "programs.cc",
         "programs.h",
+        "reflection.cc",
+        "reflection.h",
         "restart_pace.h",
         "roster.cc",
         "roster.h",
@@ -75,10 +77,10 @@ stfd_library(
     ],
     visibility = ["//daemon:__pkg__"],
     deps = [
-        ":health",
         ":kept_program",
         ":options",
         ":request_parser",
+        ":standard_services",
         ":statistics",
         ":tickets",
         "//daemon/base:heap_trimmer",
@@ -89,7 +91,6 @@ stfd_library(
         "//daemon/device",
         "//daemon/quota",
         "//proto:services",
-        "@stfd_env//:grpc_reflection",
         "@stfd_env//:prometheus",
         "@stfd_env//:spdlog",
     ],
@@ -165,8 +166,11 @@ stfd_test(
 )
 
 proto_messages(
-    name = "health",
-    srcs = ["health.proto"],
+    name = "standard_services",
+    srcs = [
+        "health.proto",
+        "reflection.proto",
+    ],
     alwayslink = True,
 )
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -35,13 +36,29 @@ class Domain {
     keeper_.Post([=, this] { programs_.Keep(program, pinned); });
   }
 
+  void Unpin(std::optional<uint64_t> program) {
+    keeper_.Post([=, this] { programs_.Unpin(program); });
+  }
+
   // For work that blocks, such as Programs::Compile.
-  WorkerPool& workers() { return workers_; }
+  void Post(absl::AnyInvocable<void()> job) {
+    ++jobs_;
+    workers_.Post([this, job = std::move(job)]() mutable {
+      job();
+      last_job_ = Clock::now();
+      --jobs_;
+    });
+  }
+  // When it last had such work.
+  Instant LastBusy() const { return jobs_ > 0 ? Clock::now() : last_job_.load(); }
+
   Programs& programs() { return programs_; }
 
  private:
   Supervisor& supervisor_;
   Programs programs_;
+  std::atomic<uint32_t> jobs_ = 0;
+  std::atomic<Instant> last_job_;
   WorkerPool workers_{16};
   WorkerPool keeper_{1};
 };

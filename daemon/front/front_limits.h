@@ -16,6 +16,7 @@ inline constexpr uint32_t kMessageDepth = 100;  // As Protobuf's parser allows.
 
 inline constexpr uint64_t kAdminRequestBytes = 64 << 10;
 inline constexpr uint32_t kAdminCallsInFlight = 256;  // Of one user.
+inline constexpr int kCallsOfConnection = 2048;
 
 // Of one client, and of all of a user's.
 inline constexpr uint64_t kUnansweredBytes = 256 << 20;

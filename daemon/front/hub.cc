@@ -282,8 +282,16 @@ void Hub::Reconfigure(const absl::StatusOr<Reloaded>& reloaded) {
 
 void Hub::Keep(const channel::Snapshot::Favourite& favourite) {
   const std::scoped_lock lock(mutex_);
-  if (const auto domain = domains_.find(favourite.uid()); domain != domains_.end())
-    domain->second->Keep(favourite.program(), favourite.pinned());
+  const auto domain = domains_.find(favourite.uid());
+  if (domain == domains_.end()) return;
+  if (favourite.unpinned()) return domain->second->Unpin(favourite.program());
+  domain->second->Keep(favourite.program(), favourite.pinned());
+}
+
+void Hub::ForgetPins() {
+  for (Supervisor* supervisor : VisibleTo(kEveryone)) supervisor->pins().Clear();
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [uid, domain] : domains_) domain->Unpin(std::nullopt);
 }
 
 void Hub::BeginWarming() {
@@ -325,6 +333,9 @@ std::optional<Instant> Hub::LastBusy() {
     if (supervisor->roster().HasMembers())
       busy = std::max(busy.value_or(Instant()), supervisor->reports().LastBusy());
   }
+  if (!busy) return busy;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [uid, domain] : domains_) busy = std::max(*busy, domain->LastBusy());
   return busy;
 }
 

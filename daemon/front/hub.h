@@ -64,6 +64,8 @@ class Hub {
   void Reconfigure(const absl::StatusOr<Reloaded>& reloaded);
   // Makes the programs in the state folder ready, in the background.
   void BeginWarming();
+  // In the state folder, and for later engines.
+  void ForgetPins();
   // Whether every supervisor has. It takes the locks that sessions need.
   bool HasProgressedSince(Instant then);
 

@@ -43,9 +43,7 @@ absl::StatusOr<v1::FlushCacheResponse> CallerInquiries::Flush(
   RETURN_IF_ERROR(CheckOperator(caller_, "flush the cache"));
   spdlog::info("user {} flushes the cache{}", caller_.uid,
                request.include_pinned() ? ", with its pinned entries" : "");
-  if (request.include_pinned()) {
-    for (Supervisor* supervisor : hub_.VisibleTo(caller_)) supervisor->pins().Clear();
-  }
+  if (request.include_pinned()) hub_.ForgetPins();
   channel::Inquiry inquiry;
   *inquiry.mutable_flush() = request;
   ASSIGN_OR_RETURN(const Answers answers, Ask(inquiry));

@@ -74,6 +74,14 @@ absl::Status ProgramArchive::Keep(uint64_t program, bool pinned) {
   return payload ? files.Put({program}, *payload) : absl::OkStatus();
 }
 
+void ProgramArchive::Unpin(std::optional<uint64_t> program) {
+  for (const Digest& key : program ? std::vector{Digest{*program}} : pinned_.Keys()) {
+    if (const std::optional<std::string> payload = pinned_.Read(key))
+      hot_.Put(key, *payload).IgnoreError();
+    pinned_.Remove(key);
+  }
+}
+
 std::vector<ProgramArchive::Entry> ProgramArchive::List() const {
   constexpr size_t kMostHot = 1024;
   std::vector<Entry> entries;

@@ -34,6 +34,8 @@ class ProgramArchive {
   void NoteModule(const std::string& digest, v1::LoadModule source);
   void NoteGraph(uint64_t program, const channel::CompiledGraph& graph);
   absl::Status Keep(uint64_t program, bool pinned);
+  // Makes that pinned program a hot one, or with none named, all.
+  void Unpin(std::optional<uint64_t> program);
 
   // The pinned ones first, and then those that were used last.
   std::vector<Entry> List() const;

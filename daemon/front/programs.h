@@ -28,6 +28,7 @@ class Programs {
 
   // For the daemon's next start.
   void Keep(uint64_t program, bool pinned);
+  void Unpin(std::optional<uint64_t> program) { archive_.Unpin(program); }
   std::vector<ProgramArchive::Entry> Kept() const { return archive_.List(); }
   // Compiles what the state folder lacks of it. It passes the same checks as a client's graph.
   void Warm(const ProgramArchive::Entry& entry);

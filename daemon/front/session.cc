@@ -47,7 +47,7 @@ void Session::OnRequest(const std::shared_ptr<channel::ToEngine>& message) {
   const bool compiles = submits || request.has_prepare() || request.has_load_module();
   if (!request.has_command()) message->mutable_request()->set_id(hub_.NewId());
   if (compiles) {
-    domain_.load()->workers().Post(
+    domain_.load()->Post(
         [self = shared_from_this(), message] { self->CompileAndForward(*message); });
   } else if (const absl::Status sent = Forward(*message); !sent.ok()) {
     Refuse(tag, sent);

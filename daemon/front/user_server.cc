@@ -10,17 +10,17 @@
 #include "daemon/base/errors.h"
 #include "daemon/channel/wire.h"
 #include "daemon/front/admin_service.h"
+#include "daemon/front/front_limits.h"
 #include "daemon/front/grpc_log.h"
+#include "daemon/front/reflection.h"
 #include "daemon/front/request_parser.h"
 #include "daemon/front/session.h"
 #include "daemon/front/throttle.h"
 #include "daemon/front/unanswered_requests.h"
 #include "daemon/ir/limits.h"
 #include "grpcpp/alarm.h"
-#include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/health_check_service_interface.h"
 #include "grpcpp/passive_listener.h"
-#include "grpcpp/resource_quota.h"
 #include "grpcpp/server_builder.h"
 #include "proto/arena.h"
 #include "stfd/v1/service.grpc.pb.h"
@@ -218,9 +218,8 @@ class UserServers::Server {
     // Or a request could be of any size once it has been inflated.
     builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
     builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
-    // Reflection takes a thread for each call.
-    constexpr int kReflectingThreads = 8;
-    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kReflectingThreads));
+    builder.RegisterCallbackGenericService(&reflection_);
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, limits::kCallsOfConnection);
     const auto hello_ms = static_cast<int>(
         std::clamp<int64_t>(hub.options()->hello_time / std::chrono::milliseconds(1), 1, INT_MAX));
     builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, hello_ms);
@@ -253,6 +252,7 @@ class UserServers::Server {
   Throttle throttle_;
   RuntimeService runtime_;
   AdminService admin_;
+  ReflectionService reflection_{throttle_};
   std::unique_ptr<grpc::experimental::PassiveListener> listener_;
   std::unique_ptr<grpc::Server> server_;
 };
@@ -260,7 +260,6 @@ class UserServers::Server {
 UserServers::UserServers(Hub& hub) : hub_(hub) {
   CaptureGrpcLog();
   grpc::EnableDefaultHealthCheckService(true);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   hub.SetAdmissionWatcher([this](bool admits_clients) {
     const std::scoped_lock lock(mutex_);
     admits_clients_ = admits_clients;

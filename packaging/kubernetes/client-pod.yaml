@@ -15,7 +15,8 @@ spec:
     supplementalGroups: [9464]
   containers:
     - name: client
-      image: stfd
+      image: stfd:local
+      imagePullPolicy: IfNotPresent
       command: [stfctl, doctor]
       volumeMounts:
         # The folder, since a daemon that restarts makes a new socket.

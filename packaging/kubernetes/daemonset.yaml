@@ -33,7 +33,8 @@ spec:
       initContainers:
         # The node makes these folders for root.
         - name: folders
-          image: stfd
+          image: stfd:local
+          imagePullPolicy: IfNotPresent
           command: [chown, "9464:9464", /run/stfd, /var/lib/stfd]
           securityContext:
             runAsUser: 0
@@ -43,7 +44,8 @@ spec:
             - {name: state, mountPath: /var/lib/stfd}
       containers:
         - name: stfd
-          image: stfd
+          image: stfd:local
+          imagePullPolicy: IfNotPresent
           args: [--config, /etc/stfd/stfd.toml]
           env:
             - {name: CUDA_CACHE_PATH, value: /tmp/cuda}

@@ -77,6 +77,7 @@ def test_counters_lose_nothing_with_their_engine(start):
         assert step.launch().wait().reason == "engine_restarted"
     stats = service.ask("cache", "stats")
     assert (stats["hits"], stats["instantiations"]) == (49, 2)
+    assert re.search("LOST WHEN.*\n.*signal 9", service.ctl("cache", "explain"))
 
 
 def test_an_operators_pin_outlives_flushes_engines_and_the_daemon(start):
@@ -247,3 +248,17 @@ def test_others_see_no_labels_and_only_operators_see_all_users(start, root, fold
         assert service.ask("cache", "list", before=as_user(23456))["entries"] == []
         assert "may not pin" in service.ctl("cache", "pin", entry, before=as_user(12345), status=1)
         assert "no client" in service.ctl("cancel", c.id, before=as_user(12345), status=1)
+
+
+def test_an_entry_keeps_no_more_labels_than_its_nodes_pay_for(start):
+    service = start()
+    with service.connect() as c:
+        g = chain(c.zeros(4), 1, "named")
+        for _ in range(100):
+            g.fill(c.zeros(0), 0, label="idle")
+        g.fill(c.zeros(4), 0, label="labelled")
+        assert "labelled" in c.draw(g)
+        c.submit(g).wait()
+    entry = entry_of(service, 2)
+    assert entry["graph"] == "named"
+    assert "labelled" not in service.ctl("graph", entry["id"])

@@ -74,6 +74,8 @@ def test_a_mode_is_octal_however_it_is_written(start, config, mode):
         ('cache-policy = "often"', ":1: cache-policy: often not in"),
         ('[cache]\nsize = "1G"', ":1: .*settings stand in no section"),
         ("trust-domain = [1000, 1001]", r"such as \[\[1000, 1001\]\]"),
+        ('trust-domain = ["1000", "1001"]', "give a list of users for each domain"),
+        ("cache-size = 0.5", 'cannot read "0.5"'),
         ("quota = { modles = 3 }", 'there is no quota "modles"'),
         ('metrics-address = "9464"', "write it like 127.0.0.1:9464"),
         ('config = "other.toml"', 'there is no key "config"'),

@@ -111,3 +111,9 @@ def test_wrong_arrays_and_values_are_refused_with_their_cause(stfctl_run, folder
         ("-o x=out.npy", "is read before it is written"),
     ]:
         assert cause in stfctl_run(AXPY, "-i", "y=y.npy", "-o", "total=t", *words.split(), status=1)
+
+
+def test_an_array_that_is_updated_is_not_taken_for_zeros(stfctl_run, folder):
+    refusal = stfctl_run(AXPY, "-i", "x=x.npy", "-o", "y=y.npy", "-o", "total=t.npy", status=1)
+    assert "slot y is read before it is written" in refusal
+    assert_array_equal(np.load(folder / "y.npy"), np.ones(4))

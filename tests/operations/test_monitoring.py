@@ -7,6 +7,7 @@ import socket
 import urllib.request
 from pathlib import Path
 
+import grpc
 import pytest
 from daemons import ROOT, eventually
 from services import STFD, chain, run, tool
@@ -139,3 +140,18 @@ def test_the_journal_gets_priorities_and_no_times(start, folder):
     service.kill_engine()
     assert service.log().startswith("<6>stfd ")
     assert "\n<3>the engine of user" in service.log()
+
+
+def test_reflection_refuses_a_large_request_unread_and_knows_no_other_method(start):
+    with grpc.insecure_channel(
+        f"unix:{start().socket}", [("grpc.default_authority", "stfd")]
+    ) as channel:
+        for version, request, code in [
+            ("v1", b"\x7b\x78\x00\x7c" * 2000, grpc.StatusCode.RESOURCE_EXHAUSTED),
+            ("v1alpha", b"\xff", grpc.StatusCode.INTERNAL),
+            ("v9", b"", grpc.StatusCode.UNIMPLEMENTED),
+        ]:
+            method = f"/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo"
+            with pytest.raises(grpc.RpcError) as refusal:
+                list(channel.stream_stream(method)(iter([request])))
+            assert refusal.value.code() == code

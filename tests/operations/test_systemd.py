@@ -155,3 +155,17 @@ def test_a_drain_ends_with_its_time_or_a_second_signal(start, drain_time, signal
         assert service.process.wait(20) == 0
         eventually(lambda: errors)
     assert "the daemon restarted or stopped" in errors[0]
+
+
+def test_a_drain_waits_for_a_client_whose_source_is_being_compiled(start, folder):
+    slow = folder / "slow-c++"
+    slow.write_text(f'#!/bin/sh\nsleep 2; exec {os.environ.get("CXX", "c++")} "$@"\n')
+    slow.chmod(0o755)
+    reads = [f"--host-compiler-reads={path}" for path in (slow, "/bin/", "/usr/bin/")]
+    service = start("--host-compiler", slow, *reads, backend="host")
+    with service.connect() as c:
+        x = c.zeros(4)
+        service.process.terminate()
+        c.submit(chain(x, 1))
+        assert x.numpy().tolist() == [1] * 4
+    assert service.process.wait(20) == 0

@@ -179,3 +179,14 @@ def test_a_client_is_told_of_a_restart_and_can_wait_for_the_next_daemon(start, h
     with service.connect(wait_for_daemon=20) as again:
         add(again, 1)
     later.join()
+
+
+@pytest.mark.parametrize("flush", [False, True])
+def test_a_program_that_is_no_longer_pinned_is_merely_hot(start, flush):
+    service = start()
+    with service.connect() as c:
+        add(c, 1, cache="pin")
+    eventually(lambda: kept(service, "pinned"))
+    (entry,) = service.ask("cache", "list")["entries"]
+    service.ctl("cache", *(["flush", "--pinned"] if flush else ["unpin", entry["id"]]))
+    eventually(lambda: kept(service, "hot") and not kept(service, "pinned"))

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "client/cpp/dial.h"
 #include "client/stfctl/run/extents.h"
@@ -125,6 +126,7 @@ class JobRunner {
 
   v1::CommandDone Run(PlainSession& session) {
     LoadModules(session);
+    for (const uint32_t slot : without_input_) RefuseIfRead(session, slot);
     v1::SessionRequest request;
     v1::Launch& launch = *request.mutable_command()->mutable_launch();
     *launch.mutable_submit()->mutable_graph() = graph_;
@@ -191,21 +193,27 @@ class JobRunner {
     }
   }
 
-  // A forgotten input must not pass for zeros.
-  void RefuseIfOnlyRead(uint32_t slot, const std::string& name) const {
-    if (job_.only_draw) return;
-    if (!outputs_.contains(slot)) Refuse("slot ", name, " needs an --input or an --output");
-    for (const v1::Task& task : graph_.tasks()) {
-      const auto at = std::ranges::find(task.arguments(), slot) - task.arguments().begin();
-      if (at == task.arguments_size()) continue;
-      if (std::cmp_greater_equal(task.operation(), graph_.operations_size())) return;
-      const v1::Operation& operation = graph_.operations(static_cast<int>(task.operation()));
-      const bool read =
-          at < operation.parameters_size()
-              ? operation.parameters(static_cast<int>(at)).mode() == v1::ACCESS_MODE_READ
-              : operation.has_copy() && at == 0;
-      if (read) Refuse("slot ", name, " is read before it is written, so it needs an --input");
-      return;
+  std::string NameAt(uint32_t slot) const {
+    return SlotAt(slot).name().empty() ? std::to_string(slot) : SlotAt(slot).name();
+  }
+
+  // A forgotten input must not pass for zeros. The daemon knows every operation's modes, and
+  // refuses to read a temporary that nothing has written, so it is asked about the slot as one.
+  void RefuseIfRead(PlainSession& session, uint32_t slot) const {
+    v1::SessionRequest request;
+    *request.mutable_prepare()->mutable_graph() = graph_;
+    session.Ask(request);
+    v1::DataSlot& temporary = *request.mutable_prepare()
+                                   ->mutable_graph()
+                                   ->mutable_slots(static_cast<int>(slot))
+                                   ->mutable_temporary();
+    temporary.set_type(arrays_.at(slot).type);
+    for (const int64_t extent : arrays_.at(slot).shape) temporary.add_shape()->set_constant(extent);
+    try {
+      session.Ask(request);
+    } catch (const std::runtime_error& error) {
+      if (absl::StrContains(error.what(), "reads a temporary"))
+        Refuse("slot ", NameAt(slot), " is read before it is written, so it needs an --input");
     }
   }
 
@@ -219,9 +227,10 @@ class JobRunner {
     const KnownSizes sizes(graph_, set, shapes);
     for (uint32_t slot = 0; std::cmp_less(slot, graph_.slots_size()); ++slot) {
       if (!SlotAt(slot).has_data() || arrays_.contains(slot)) continue;
-      const std::string name =
-          SlotAt(slot).name().empty() ? std::to_string(slot) : SlotAt(slot).name();
-      RefuseIfOnlyRead(slot, name);
+      const std::string name = NameAt(slot);
+      if (!job_.only_draw && !outputs_.contains(slot))
+        Refuse("slot ", name, " needs an --input or an --output");
+      if (!job_.only_draw) without_input_.push_back(slot);
       const std::optional<Shape> shape = sizes.ShapeOf(slot);
       if (!shape)
         Refuse("the shape of slot ", name, " is not known; --set its sizes, or give an --input");
@@ -256,6 +265,7 @@ class JobRunner {
   std::map<uint32_t, v1::Scalar> values_;
   std::map<uint32_t, HostArray> arrays_;
   std::map<uint32_t, std::string> outputs_;
+  std::vector<uint32_t> without_input_;
 };
 
 }  // namespace

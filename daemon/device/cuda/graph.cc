@@ -199,6 +199,9 @@ absl::Status CudaExecutable::Add(Part& part, const Position& at, const CopyNode&
 }
 
 bool CudaExecutable::Update(const Part& part, const CopyNode& node) {
+  // A kernel would hold SMs for as long as the link takes.
+  constexpr uint64_t kLongTransferBytes = 1 << 20;
+  if (light_ && node.from.place != node.to.place && node.bytes > kLongTransferBytes) return false;
   if (part.as_kernel) return Update(part, BuiltinsOf(part).Copy(node));
   const CUDA_MEMCPY3D params = CopyParams(node);
   return Api().cuGraphExecMemcpyNodeSetParams(executable_, part.first, &params,
