@@ -36,7 +36,6 @@ dependencies:
   - cccl=3.2.0
   # Tests
   - grpcurl=1.9
-  - prometheus=2.34
   # Lint
   - clang=22.1.0
   - clang-tools=22.1.0
