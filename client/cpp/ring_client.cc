@@ -157,7 +157,8 @@ void RingClient::ReadOutcome(Pending& pending) const {
                     outcome.transfers,
                     completion.transferred_bytes,
                     completion.arena_bytes,
-                    completion.device_mask};
+                    completion.device_mask,
+ {}, completion.fused_tasks, completion.pruned_tasks};
   if (outcome.error == 0) {
     for (uint32_t index = 0; index < std::min(outcome.loops, ring::kLoopRecords); ++index) {
       ring::LoopRecord loop{};

@@ -74,7 +74,9 @@ Report FromProto(const v1::LaunchReport& report) {
           report.transferred_bytes(),
           report.arena_bytes(),
           report.device_mask(),
-          std::move(loops)};
+          std::move(loops),
+          report.fused_tasks(),
+          report.pruned_tasks()};
 }
 
 Notice FromProto(const v1::Notice& notice) {

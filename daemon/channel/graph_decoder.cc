@@ -202,9 +202,7 @@ class GraphDecoder {
     RETURN_IF_ERROR(DecodeKind(given, operation));
     RETURN_IF_ERROR(DecodePlaces(given, operation));
     operation.check_bounds = given.check_bounds();
-    program_.plain &= operation.places.empty() && !operation.IsLoop() && !operation.check_bounds &&
-                      !operation.Reduces() && !operation.IsLibrary() &&
-                      std::ranges::none_of(operation.parameters, &Parameter::by_value);
+    program_.plain &= operation.IsPlain();
     return absl::OkStatus();
   }
 

@@ -181,6 +181,8 @@ void RingServer::Complete(uint16_t index, uint64_t sequence, const absl::Status&
   completion.transferred_bytes = report.transferred_bytes;
   completion.arena_bytes = report.arena_bytes;
   completion.device_mask = report.device_mask;
+  completion.fused_tasks = report.fused_tasks;
+  completion.pruned_tasks = report.pruned_tasks;
   if (status.ok()) {
     for (size_t i = 0; i < std::min(outcome.loops, ring::kLoopRecords); ++i) {
       const LoopReport& loop = report.loops[i];

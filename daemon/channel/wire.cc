@@ -109,6 +109,8 @@ v1::LaunchReport ToProto(const Report& report) {
   result.set_transferred_bytes(report.transferred_bytes);
   result.set_arena_bytes(report.arena_bytes);
   result.set_device_mask(report.device_mask);
+  result.set_fused_tasks(report.fused_tasks);
+  result.set_pruned_tasks(report.pruned_tasks);
   for (const LoopReport& loop : report.loops) {
     v1::LoopReport& added = *result.add_loops();
     added.set_task(loop.task);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "daemon/base/errors.h"
-#include "daemon/compile/generated_sources.h"
 #include "daemon/ops/algorithms/precompiled.h"
 #include "daemon/ops/prelude.h"
 #include "posix/version.h"
@@ -101,11 +100,22 @@ absl::StatusOr<CodeStore::ProgramCode> CodeStore::CompileProgram(const Program& 
                                                                  CompileMeter* meter) {
   ASSIGN_OR_RETURN(GeneratedSources generated,
                    GenerateSources(program, compiler_.compute_capability()));
-  const std::vector<GeneratedSources::Unit>& units = generated.units;
-  ProgramCode code{.modules = std::vector<Code>(units.size()),
-                   .on_device = std::move(generated.on_device),
-                   .on_host = std::move(generated.on_host)};
+  ASSIGN_OR_RETURN(std::vector<Code> modules, CompileUnits(generated.units, meter));
+  return ProgramCode{std::move(modules), std::move(generated.on_device), std::move(generated.on_host)};
+}
 
+absl::StatusOr<std::vector<CodeStore::Code>> CodeStore::CompileFused(std::vector<std::string> texts,
+                                                                     CompileMeter* meter) {
+  std::vector<GeneratedSources::Unit> units;
+  units.reserve(texts.size());
+  for (std::string& text : texts)
+    units.push_back({.digest = Digest::Of(text), .text = std::move(text), .needs_prelude = true});
+  return CompileUnits(units, meter);
+}
+
+absl::StatusOr<std::vector<CodeStore::Code>> CodeStore::CompileUnits(
+    std::span<const GeneratedSources::Unit> units, CompileMeter* meter) {
+  std::vector<Code> modules(units.size());
   const auto start = [this, meter](const GeneratedSources::Unit& unit) -> Pending {
     const bool host_code = unit.for_host || compiler_.DevicesAreHost();
     if (const auto image = host_code || unit.needs_prelude
@@ -119,7 +129,7 @@ absl::StatusOr<CodeStore::ProgramCode> CodeStore::CompileProgram(const Program& 
     // On the host back end one image serves both the devices and the host.
     return Start(Digest::Of(host_code ? "host" : "device").With(prelude).With(unit.text), host_code,
                  unit.includes_host_files ? Keep::kInMemory : Keep::kOnDisk, meter,
-                 [&] { return SourceUnit{absl::StrCat(prelude, unit.text)}; });
+                 [&] { return SourceUnit{.text = absl::StrCat(prelude, unit.text), .assembler_keeps_rounding = unit.needs_prelude}; });
   };
 
   // A window, so that one large graph neither fills the compiler's queue nor goes on after an
@@ -132,11 +142,11 @@ absl::StatusOr<CodeStore::ProgramCode> CodeStore::CompileProgram(const Program& 
       started.push_back(start(units[started.size()]));
     const Result& compiled = started[next].result.get();
     if (!compiled.ok()) status.Update(InTask(units[next].first_task, compiled.status()));
-    code.modules[next] = {units[next].digest, compiled.value_or(nullptr), units[next].for_host,
+    modules[next] = {units[next].digest, compiled.value_or(nullptr), units[next].for_host,
                           started[next].origin};
   }
   RETURN_IF_ERROR(status);
-  return code;
+  return modules;
 }
 
 }  // namespace stfd

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <semaphore>
+#include <span>
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "daemon/base/digest.h"
@@ -19,6 +20,7 @@
 #include "daemon/compile/module_store.h"
 #include "daemon/compile/source_unit.h"
 #include "daemon/ir/program.h"
+#include "daemon/compile/generated_sources.h"
 
 namespace stfd {
 
@@ -54,6 +56,9 @@ class CodeStore {
 
   // Checks the program's operations, and compiles those that we generate, side by side.
   absl::StatusOr<ProgramCode> CompileProgram(const Program& program, CompileMeter* meter = nullptr);
+  // Texts from GenerateFusedSource, for the devices.
+  absl::StatusOr<std::vector<Code>> CompileFused(std::vector<std::string> texts,
+                                                 CompileMeter* meter = nullptr);
 
  private:
   using Result = absl::StatusOr<std::shared_ptr<const CompiledCode>>;
@@ -68,6 +73,8 @@ class CodeStore {
     std::optional<Digest> key_on_disk;
   };
 
+  absl::StatusOr<std::vector<Code>> CompileUnits(std::span<const GeneratedSources::Unit> units,
+                                                 CompileMeter* meter);
   // `digest` covers all of the unit, which is made only if it has to be compiled.
   Pending Start(const Digest& digest, bool for_host, Keep keep, CompileMeter* meter,
                 absl::FunctionRef<SourceUnit()> make_unit);

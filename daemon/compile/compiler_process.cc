@@ -36,6 +36,7 @@ enum JobField : size_t {
   kName,
   kDefines,
   kExpressions,
+  kKeepsRounding,
   kFirstHeader
 };
 
@@ -91,7 +92,8 @@ int RunNvrtc(const Toolchain& nvrtc, const Fields& job) {
   SourceUnit unit{.text = ReadFile(kSourceFile, limits::kModuleBytes),
                   .defines = ListIn(job[kDefines]),
                   .name_expressions = ListIn(job[kExpressions]),
-                  .name = job[kName]};
+                  .name = job[kName],
+                  .assembler_keeps_rounding = !job[kKeepsRounding].empty()};
   for (size_t i = kFirstHeader; i + 1 < job.size(); i += 2)
     unit.headers.push_back({job[i], job[i + 1]});
 
@@ -137,6 +139,7 @@ bool WriteJob(const std::filesystem::path& folder, const Toolchain& toolchain, S
   job[kSandbox] = static_cast<char>(sandbox);
   job[kReadable] = PackFields(Fields(toolchain.readable.begin(), toolchain.readable.end()));
   job[kName] = unit.name;
+  job[kKeepsRounding] = unit.assembler_keeps_rounding ? "yes" : "";
   job[kDefines] = PackFields(unit.defines);
   job[kExpressions] = PackFields(unit.name_expressions);
   for (const SourceUnit::Header& header : unit.headers)

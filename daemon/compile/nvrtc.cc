@@ -69,8 +69,9 @@ absl::Status CompileWithNvrtc(void* library, const Toolchain& nvrtc, const Sourc
     names.push_back(header.name.c_str());
     texts.push_back(header.text.c_str());
   }
-  options.reserve(nvrtc.options.size() + 2);
+  options.reserve(nvrtc.options.size() + 3);
   for (const std::string& option : nvrtc.options) options.push_back(option.c_str());
+  if (unit.assembler_keeps_rounding) options.push_back("--ptxas-options=--fmad=false");
   if (!defines.empty()) options.insert(options.end(), {"--pre-include", kDefinesHeader});
 
   nvrtcProgram program = nullptr;

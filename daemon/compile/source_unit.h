@@ -22,6 +22,9 @@ struct SourceUnit {
   std::vector<Header> headers;
   std::vector<std::string> name_expressions;
   std::string name;
+  // NVRTC's first stage still joins products and sums, but its assembler would also join those of
+  // different fused tasks.
+  bool assembler_keeps_rounding = false;
 
   bool HasOptions() const {
     return !defines.empty() || !headers.empty() || !name_expressions.empty() || !name.empty();

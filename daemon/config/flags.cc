@@ -78,6 +78,26 @@ std::string MetricsAddress(const std::string& text) {
   return host + ":" + std::to_string(port);
 }
 
+void AddOptimizationFlags(CLI::App& app, Optimizations& optimizations) {
+  const auto add_switch = [&](const char* flag, bool& allowed, const char* help) {
+    app.add_flag_callback(flag, [&allowed] { allowed = false; }, help);
+  };
+  add_switch("--no-fusion", optimizations.fusion, "Do not merge neighbouring maps into one kernel");
+  add_switch("--no-batching", optimizations.batching,
+             "Do not launch small independent maps of one kind together");
+  add_switch("--no-pruning", optimizations.pruning, "Also run tasks whose results nothing reads");
+  add_switch("--no-edge-reduction", optimizations.edge_reduction, "Keep the edges that others imply");
+  add_switch("--no-early-launch", optimizations.early_launch,
+             "Start no kernel before the one before it has ended");
+  add_switch("--no-overlapped-patching", optimizations.overlapped_patching,
+             "Patch all of a graph before any of it runs");
+  app.add_option("--fuse-after", optimizations.fuse_after,
+                 "A graph's launches before it is fused, batched and pruned in the background; with "
+                 "0 the first one waits for that")
+      ->check(CLI::Range(0, 1'000'000'000).description(""))
+      ->capture_default_str();
+}
+
 void TakeFromEnvironment(const char* variable, std::string& value) {
   if (const char* given = std::getenv(variable); given != nullptr && *given != '\0') value = given;
 }
@@ -208,6 +228,7 @@ void AddFlags(CLI::App& app, Options& options) {
          "(default: each user is alone)")
       ->allow_extra_args(false)
       ->type_name("UID,UID,...");
+  AddOptimizationFlags(app, options.optimizations);
   AddNeighbourFlags(app, options);
   AddDuration(app, "--drain-time", options.drain_time,
               "How long after SIGTERM clients that are busy may go on (default 30s)");

@@ -24,7 +24,7 @@ stfd_library(
         "//daemon/channel",
         "//daemon/device",
         "//daemon/quota",
-        "//daemon/stf",
+        "//daemon/stf:planner",
     ],
 )
 

@@ -382,6 +382,20 @@ Async<absl::StatusOr<std::shared_ptr<const Layout>>> Admission::Resolve(
   }
 }
 
+Async<absl::StatusOr<std::shared_ptr<const Layout>>> Admission::ResolveAndFuse(
+    const Command& command, const PreparedGraph& graph, const std::vector<Binding>& bindings) {
+  const bool waits = graph.planner()->program().optimizations.fuse_after == 0 && !command.readmitted;
+  while (true) {
+    CO_ASSIGN_OR_RETURN(auto layout, co_await Resolve(*command.client, graph, bindings));
+    if (!layout->awaits_kernels) co_return layout;
+    fuser_.Request(graph.planner(), *command.client);
+    if (!waits) co_return layout;
+    if (layout->generation != graph.planner()->generation()) continue;
+    if (!fuser_.busy()) co_return layout;
+    co_await fuser_.NextDelivery();
+  }
+}
+
 Async<absl::Status> Admission::Bind(Command& command, PreparedGraph& graph,
                                     std::vector<Binding> bindings) {
   if (absl::Status banned = probation_.CheckBans(command); !banned.ok()) {
@@ -395,9 +409,14 @@ Async<absl::Status> Admission::Bind(Command& command, PreparedGraph& graph,
   TransferList reads(command);
   for (const Binding& binding : from_arrays)
     CO_RETURN_IF_ERROR(reads.AddScalar(graph.program(), binding));
+  if (Planner& planner = *graph.planner();
+      planner.generation() == 0 && planner.CanGain() &&
+      planner.launches >= planner.program().optimizations.fuse_after) {
+    planner.Reconsider();
+  }
   std::shared_ptr<const Layout> layout = graph.Recall(bindings, buffers, older);
   if (layout == nullptr) {
-    CO_ASSIGN_OR_RETURN(layout, co_await Resolve(*command.client, graph, bindings));
+    CO_ASSIGN_OR_RETURN(layout, co_await ResolveAndFuse(command, graph, bindings));
     // See BufferTable::Forgive.
     if (!command.readmitted) graph.Remember(std::move(bindings), layout, buffers, older);
   }
@@ -411,6 +430,8 @@ Async<absl::Status> Admission::Bind(Command& command, PreparedGraph& graph,
   report.device_mask = plan.device_mask;
   command.graph =
       BoundGraph{graph.planner(), std::move(layout), std::move(scalars), graph.labels()};
+  report.fused_tasks = command.graph->planned().fused_tasks;
+  report.pruned_tasks = command.graph->planned().pruned_tasks;
   reads.SetFootprint();
   co_return absl::OkStatus();
 }

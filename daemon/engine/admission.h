@@ -13,6 +13,7 @@
 #include "daemon/engine/launcher.h"
 #include "daemon/engine/probation.h"
 #include "daemon/engine/totals.h"
+#include "daemon/engine/fuser.h"
 
 namespace stfd {
 
@@ -20,12 +21,13 @@ namespace stfd {
 // a coroutine is suspended. Arguments outlive the coroutines.
 class Admission {
  public:
-  Admission(Machine& machine, EventLoop& loop, Library& library, LibraryCalls& calls,
+  Admission(Machine& machine, EventLoop& loop, Library& library, LibraryCalls& calls, Fuser& fuser,
             const Launcher& launcher, const Probation& probation, Totals& totals)
       : machine_(machine),
         loop_(loop),
         library_(library),
         calls_(calls),
+        fuser_(fuser),
         launcher_(launcher),
         probation_(probation),
         totals_(totals) {}
@@ -52,6 +54,9 @@ class Admission {
                           uint64_t deadline_ns);
   Async<absl::Status> Wake(HeldGraph& graph);
   Async<absl::Status> Bind(Command& command, PreparedGraph& graph, std::vector<Binding> bindings);
+  // Also sees to the fused kernels that the Layout lacks.
+  Async<absl::StatusOr<std::shared_ptr<const Layout>>> ResolveAndFuse(
+      const Command& command, const PreparedGraph& graph, const std::vector<Binding>& bindings);
   Async<absl::StatusOr<std::shared_ptr<const Layout>>> Resolve(
       const Client& client, const PreparedGraph& graph, const std::vector<Binding>& bindings);
 
@@ -59,6 +64,7 @@ class Admission {
   EventLoop& loop_;
   Library& library_;
   LibraryCalls& calls_;
+  Fuser& fuser_;
   const Launcher& launcher_;
   const Probation& probation_;
   Totals& totals_;

@@ -39,7 +39,17 @@ DeviceCache::DeviceCache(journal::Domain& journal, GraphCache::Destroy destroy)
   for (const uint64_t hash : std::span(journal.keys).first(noted)) graphs_.NoteLost(hash);
 }
 
+void DeviceCache::UnpinUnfused(const Command& command) {
+  absl::erase_if(pins_, [&](const auto& entry) {
+    const auto& [hash, pin] = entry;
+    if (pin.unfused_program != command.program || pin.uid != command.client->uid) return false;
+    graphs_.Unpin(hash);
+    return true;
+  });
+}
+
 absl::Status DeviceCache::CheckRoomForPin(const Command& command) {
+  if (command.graph->layout->rewritten != nullptr) UnpinUnfused(command);
   const Account& account = *command.client->account;
   // The cache forgets the pin of an entry that has been gone for long.
   if (!account.HasRoom(Resource::kPinnedEntries, 1))
@@ -68,7 +78,10 @@ GraphCache::Decision DeviceCache::Decide(Command& command, const Lane& lane,
   }
   if (pins && graphs_.HasPin(*plan.key)) {
     command.pins = true;
-    pins_[plan.key->hash] = {plan.key, Charge(client.account, {{Resource::kPinnedEntries, 1}})};
+    const Layout& layout = *command.graph->layout;
+    const bool provisional = layout.generation == 0 || layout.awaits_kernels;
+    pins_[plan.key->hash] = {plan.key, Charge(client.account, {{Resource::kPinnedEntries, 1}}),
+                             provisional ? command.program : 0, client.uid};
   }
   return decision;
 }

@@ -32,7 +32,12 @@ class DeviceCache {
   struct Pin {
     std::shared_ptr<const PlanKey> key;
     Charge charge;
+    uint64_t unfused_program = 0;  // If it may yet be fused.
+    uint32_t uid = 0;
   };
+
+  // A pin passes to the fused graph.
+  void UnpinUnfused(const Command& command);
 
   journal::Domain& journal_;
   GraphCache graphs_;

@@ -57,7 +57,7 @@ std::string ModeText(Access access) {
   return access == Access::kRead ? "read" : access == Access::kWrite ? "write" : "rw";
 }
 
-std::string NameOfTask(const BoundGraph& graph, uint32_t task) {
+std::string NameOfOneTask(const BoundGraph& graph, uint32_t task) {
   if (const auto label = graph.labels->tasks().find(task); label != graph.labels->tasks().end()) {
     return label->second;
   }
@@ -71,6 +71,20 @@ std::string NameOfTask(const BoundGraph& graph, uint32_t task) {
   return StrCat(kind, " (task ", task, ")");
 }
 
+std::string NameOfTask(const BoundGraph& graph, uint32_t task) {
+  const LinkedProgram& planned = graph.planned();
+  const auto fused = planned.fused.find(task);
+  if (fused == planned.fused.end()) return NameOfOneTask(graph, task);
+  return StrCat(fused->second.size(),
+                planned.OperationOf(task).batch_members > 0 ? " batched" : " fused", " tasks");
+}
+
+void Shorten(std::vector<std::string>& lines, size_t most) {
+  if (lines.size() <= most) return;
+  lines[most - 1] = StrCat("and ", lines.size() - most + 1, " more");
+  lines.resize(most);
+}
+
 // A copy of an array that a library task cannot use as it lies.
 bool IsStaging(const Program& program, const Step& step) {
   return program.OperationOf(step.task).IsLibrary() &&
@@ -80,12 +94,14 @@ bool IsStaging(const Program& program, const Step& step) {
 class Drawer {
  public:
   Drawer(const BoundGraph& graph, std::span<const Duration> times)
-      : graph_(graph), program_(graph.program()), plan_(graph.plan()), times_(times) {
+      : graph_(graph), program_(graph.planned()), plan_(graph.plan()), times_(times) {
     for (const auto& [name, slot] : program_.slot_by_name) slot_names_[slot] = name;
   }
 
   absl::StatusOr<std::string> Draw() && {
-    StrAppend(&dot_, "digraph stfd {\n  label=", Label({graph_.labels->graph()}),
+    std::vector<std::string> title = {graph_.labels->graph()};
+    if (program_.pruned_tasks > 0) title.push_back(StrCat("pruned tasks: ", program_.pruned_tasks));
+    StrAppend(&dot_, "digraph stfd {\n  label=", Label(title),
               "; labelloc=t; fontname=Helvetica;\n"
               "  node [shape=box, style=\"filled,rounded\", fontname=Helvetica, fontsize=10];\n");
     RETURN_IF_ERROR(DrawNodes());
@@ -134,17 +150,23 @@ class Drawer {
       const uint32_t slot = program_.ArgumentsOf(task)[i];
       const bool own_name =
           (operation.HasSource() || operation.IsLoop() || operation.IsLibrary()) &&
-          !slot_names_.contains(slot);
+          !slot_names_.contains(slot) && !program_.fused.contains(index);
       uses.push_back(StrCat(own_name ? parameter.name : SlotName(slot), ": ", mode));
     }
     for (const TokenUse& use : program_.TokensOf(task))
       uses.push_back(StrCat(SlotName(use.slot), ": ", ModeText(use.access)));
-    constexpr size_t kMostShown = limits::kSourceParameters;
-    if (uses.size() > kMostShown) {
-      uses[kMostShown - 1] = StrCat("and ", uses.size() - kMostShown + 1, " more");
-      uses.resize(kMostShown);
-    }
+    Shorten(uses, limits::kSourceParameters);
     return uses;
+  }
+
+  std::vector<std::string> MembersOf(uint32_t task) const {
+    constexpr size_t kMostShown = 16;
+    std::vector<std::string> names;
+    if (const auto fused = program_.fused.find(task); fused != program_.fused.end()) {
+      for (const uint32_t member : fused->second) names.push_back(NameOfOneTask(graph_, member));
+    }
+    Shorten(names, kMostShown);
+    return names;
   }
 
   std::string LoopHead(uint32_t task, bool driven) const {
@@ -166,6 +188,7 @@ class Drawer {
       lines = {StrCat("transfer ", SlotName(program_.data_slots[step.detail])),
                BytesText(PackedBytes(operands[1].geometry))};
     } else if (step.form != Form::kCombineKernel && !IsStaging(program_, step)) {
+      std::ranges::move(MembersOf(step.task), std::back_inserter(lines));
       std::ranges::move(Uses(step.task), std::back_inserter(lines));
     }
     const bool copies =
@@ -181,6 +204,7 @@ class Drawer {
                          : step.place == kHost ? "#f8cecc"
                                                : kDeviceColours[step.place % kDeviceColours.size()];
     return StrCat("[label=", Label(lines), step.inferred ? ", style=\"filled,dashed\"" : "",
+                  !step.inferred && program_.fused.contains(step.task) ? ", peripheries=2" : "",
                   ", fillcolor=\"", colour, "\"]");
   }
 
@@ -320,6 +344,7 @@ std::string NameOfStep(const BoundGraph& graph, const Step& step) {
   std::string task = NameOfTask(graph, step.task);
   if (step.inferred) return "transfer for " + task;
   if (step.form == Form::kCombineKernel) {
+    if (graph.planned().fused.contains(step.task)) return "combine a result of " + task;
     return StrCat("combine ", graph.program().OperationOf(step.task).parameters[step.detail].name,
                   " of ", task);
   }

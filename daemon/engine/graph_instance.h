@@ -24,8 +24,12 @@ struct BoundGraph {
 
   const Plan& plan() const { return *layout->plan; }
   const LinkedProgram& program() const { return planner->program(); }
+  // The one whose tasks the Plan's steps name. Slots and task numbers are the same in both.
+  const LinkedProgram& planned() const {
+    return layout->rewritten != nullptr ? layout->rewritten->program() : program();
+  }
   NodeSource Source(const Arenas& arenas) const {
-    return {program(), plan(), layout->frame, *scalars, arenas};
+    return {planned(), plan(), layout->frame, *scalars, arenas};
   }
   std::vector<Node> MakeNodes(const Arenas& arenas, uint32_t first, uint32_t count) const;
   // Empty unless a profiler listens.

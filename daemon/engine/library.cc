@@ -78,6 +78,41 @@ Async<absl::StatusOr<ModuleRef>> Library::LoadModule(const channel::Code& code) 
   co_return module;
 }
 
+Async<absl::StatusOr<std::vector<ModuleRef>>> Library::LoadModules(
+    const google::protobuf::RepeatedPtrField<channel::Code>& codes, Maintenance::Urgency urgency) {
+  std::vector<ModuleRef> modules;
+  for (const channel::Code& code : codes) modules.push_back(Find(DigestOf(code)));
+  // A few at a time: one drain for a usual graph, and no long stall for a huge one.
+  constexpr int kModulesPerJob = 16;
+  for (int next = 0; next < codes.size();) {
+    if (modules[next] != nullptr) {
+      ++next;
+      continue;
+    }
+    absl::Status loaded;
+    co_await maintenance_.Run(urgency, 0, [&] {
+      for (const int end = std::min(next + kModulesPerJob, codes.size()); next < end && loaded.ok();
+           ++next) {
+        const auto module = FindOrLoad(codes[next], codes[next].image());
+        loaded = module.status();
+        modules[next] = module.value_or(nullptr);
+      }
+    });
+    CO_RETURN_IF_ERROR(loaded);
+  }
+  co_return modules;
+}
+
+void Library::Configure(const channel::Settings& settings) {
+  optimizations_ = {.fusion = settings.fusion(),
+                    .batching = settings.batching(),
+                    .pruning = settings.pruning(),
+                    .edge_reduction = settings.edge_reduction(),
+                    .early_launch = settings.early_launch(),
+                    .overlapped_patching = settings.overlapped_patching(),
+                    .fuse_after = settings.fuse_after()};
+}
+
 Async<absl::StatusOr<std::shared_ptr<Planner>>> Library::LoadProgram(
     const channel::CompiledGraph& graph, const HeldModules& client_modules) {
   if (std::ssize(client_modules) != graph.client_modules_size())
@@ -94,30 +129,13 @@ Async<absl::StatusOr<std::shared_ptr<Planner>>> Library::LoadProgram(
     held.push_back(module->loaded);
   }
 
-  std::vector<ModuleRef> modules;
-  for (const channel::Code& code : graph.generated()) modules.push_back(Find(DigestOf(code)));
-  // A few at a time: one drain for a usual graph, and no long stall for a huge one.
-  constexpr int kModulesPerJob = 16;
-  for (int next = 0; next < graph.generated_size();) {
-    if (modules[next] != nullptr) {
-      ++next;
-      continue;
-    }
-    absl::Status loaded;
-    co_await maintenance_.Run(Maintenance::Urgency::kSomeoneWaits, 0, [&] {
-      for (const int end = std::min(next + kModulesPerJob, graph.generated_size());
-           next < end && loaded.ok(); ++next) {
-        const auto module = FindOrLoad(graph.generated(next), graph.generated(next).image());
-        loaded = module.status();
-        modules[next] = module.value_or(nullptr);
-      }
-    });
-    CO_RETURN_IF_ERROR(loaded);
-  }
+  CO_ASSIGN_OR_RETURN(std::vector<ModuleRef> modules,
+                      co_await LoadModules(graph.generated(), Maintenance::Urgency::kSomeoneWaits));
   modules.insert(modules.end(), held.begin(), held.end());
 
   absl::StatusOr<std::shared_ptr<Planner>> planner;
-  co_await loop_.OnWorker([&] { planner = Link(machine_, graph, modules); });
+  const Optimizations optimizations = optimizations_;
+  co_await loop_.OnWorker([&] { planner = Link(machine_, graph, modules, optimizations); });
   CO_RETURN_IF_ERROR(planner.status());
   CO_RETURN_IF_ERROR(co_await calls_.Open((*planner)->program()));
   if (const auto* known = programs_.Find(graph.digest())) co_return *known;

@@ -31,8 +31,14 @@ class Library {
       : machine_(machine), loop_(loop), maintenance_(maintenance), calls_(calls) {}
 
   Async<absl::StatusOr<ModuleRef>> LoadModule(const channel::Code& code);
+  // Those of our compiler.
+  Async<absl::StatusOr<std::vector<ModuleRef>>> LoadModules(
+      const google::protobuf::RepeatedPtrField<channel::Code>& codes, Maintenance::Urgency urgency);
   Async<absl::StatusOr<std::shared_ptr<Planner>>> LoadProgram(const channel::CompiledGraph& graph,
                                                               const HeldModules& client_modules);
+
+  // Before the first program.
+  void Configure(const channel::Settings& settings);
 
   size_t modules();
   void ForgetPrograms() { programs_ = Programs(kProgramBytes); }
@@ -49,6 +55,7 @@ class Library {
   EventLoop& loop_;
   Maintenance& maintenance_;
   LibraryCalls& calls_;
+  Optimizations optimizations_;
 
   std::mutex mutex_;
   absl::flat_hash_map<Digest, std::weak_ptr<const LoadedModule>> modules_;

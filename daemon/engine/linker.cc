@@ -129,12 +129,14 @@ void LoadedModule::Add(std::unique_ptr<Module> module, const channel::Code& code
 
 absl::StatusOr<std::shared_ptr<Planner>> Link(const Machine& machine,
                                               const channel::CompiledGraph& graph,
-                                              const std::vector<ModuleRef>& modules) {
+                                              const std::vector<ModuleRef>& modules,
+ const Optimizations& optimizations) {
   const auto definition = NewOnArena<v1::GraphDef>();
   if (!definition->ParseFromString(graph.graph_def())) return Invalid("the graph does not parse");
   ASSIGN_OR_RETURN(Program decoded, DecodeGraph(*definition));
   LinkedProgram program{std::move(decoded), static_cast<Place>(machine.devices().size())};
   program.compute_capability = machine.device(0).info().compute_capability;
+  program.optimizations = optimizations;
   if (!program.plain) RETURN_IF_ERROR(CheckTemporaries(program));
   absl::flat_hash_map<Digest, const LoadedModule*> by_digest;
   for (const ModuleRef& module : modules) by_digest[module->digest] = module.get();
@@ -146,7 +148,9 @@ absl::StatusOr<std::shared_ptr<Planner>> Link(const Machine& machine,
   program.places.resize(program.operations.size());
   for (int index = 0; index < std::ssize(program.operations); ++index) {
     Operation& operation = program.operations[index];
-    if (operation.HasSource()) operation.source = std::string();
+    // Only fusion needs the text, and it refuses this one.
+    if (operation.HasSource() && PurityOf(operation.source) == Purity::kUnknown)
+      operation.source = std::string("#");
     if (operation.first_task == Operation::kUnused) continue;
     const absl::Status linked =
         LinkOperation(machine, index,
@@ -157,6 +161,16 @@ absl::StatusOr<std::shared_ptr<Planner>> Link(const Machine& machine,
   }
   return std::make_shared<Planner>(
       std::move(program), std::vector<std::shared_ptr<const void>>(modules.begin(), modules.end()));
+}
+
+std::shared_ptr<const FusedKernels::Loaded> LinkFused(const ModuleRef& module) {
+  auto loaded = std::make_shared<FusedKernels::Loaded>();
+  loaded->module = module;
+  for (const LoadedModule::Copy& copy : module->copies) {
+    const auto entry = [&](const char* name) { return FindKernel(copy, name).value_or(nullptr); };
+    loaded->code.push_back({entry(kFlatEntry), entry(kIndexedEntry), entry(kCombineEntry)});
+  }
+  return loaded;
 }
 
 }  // namespace stfd

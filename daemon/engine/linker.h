@@ -34,6 +34,9 @@ using ModuleRef = std::shared_ptr<const LoadedModule>;
 // `modules` has the graph's generated modules in their order, and then the client's.
 absl::StatusOr<std::shared_ptr<Planner>> Link(const Machine& machine,
                                               const channel::CompiledGraph& graph,
-                                              const std::vector<ModuleRef>& modules);
+                                              const std::vector<ModuleRef>& modules,
+                                              const Optimizations& optimizations);
+
+std::shared_ptr<const FusedKernels::Loaded> LinkFused(const ModuleRef& module);
 
 }  // namespace stfd

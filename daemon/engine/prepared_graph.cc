@@ -153,6 +153,7 @@ uint64_t PreparedGraph::HashOf(const std::vector<Binding>& bindings) const {
 }
 
 bool PreparedGraph::StillHolds(Recent& recent, const BufferTable& buffers) const {
+  if (recent.layout->generation != planner_->generation()) return false;
   if (recent.removals == buffers.removals()) return true;
   // Ids are never used again, so a buffer that is still there is still the same.
   const auto exists = [&](const ViewSpec* view) {

@@ -157,6 +157,7 @@ class Engine {
     if (message.has_send_snapshot()) return SendSnapshot(message.send_snapshot());
     if (message.has_inquiry()) return void(inquiries_.Serve(message.inquiry()));
     if (message.has_pins()) return inquiries_.Restore(message.pins());
+    if (message.has_fused_code()) return fuser_.OnCode(message.fused_code());
     if (message.has_settled()) return vault_.OnSettled();
     if (message.has_ping()) {
       channel_.Send(channel::FromEngine());
@@ -231,6 +232,7 @@ class Engine {
     epoch_ = settings.epoch();
     poll_time_ = Duration(settings.poll_ns());
     admission_.Configure(settings);
+    library_.Configure(settings);
     allocations_.Configure(settings);
     calls_.SetFolders({settings.library_folders().begin(), settings.library_folders().end()});
     launcher_.SetCacheBudget(settings.cache_bytes());
@@ -323,6 +325,7 @@ class Engine {
     if (phase_ != Phase::kTakeover) CloseAll();
     launcher_.SetCacheBudget(0);
     vault_.OnFrontGone();
+    fuser_.OnFrontGone();
   }
 
   void CloseAll() {
@@ -368,7 +371,8 @@ class Engine {
                       probation_, journal_}};
   Scheduler scheduler_{machine_,   loop_,  launcher_,  memory_, shared_,
                        undefined_, vault_, responder_, totals_};
-  Admission admission_{machine_, loop_, library_, calls_, launcher_, probation_, totals_};
+  Fuser fuser_{channel_, library_, journal_};
+  Admission admission_{machine_, loop_, library_, calls_, fuser_, launcher_, probation_, totals_};
   Sequencer sequencer_{admission_, scheduler_, responder_, vault_};
   Requests requests_{
       {machine_, loop_, vault_, memory_, shared_, fences_, library_, admission_, responder_}};

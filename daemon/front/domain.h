@@ -40,6 +40,15 @@ class Domain {
     keeper_.Post([=, this] { programs_.Unpin(program); });
   }
 
+  // In the background, one order at a time.
+  void Fuse(channel::FusionOrder order, std::unique_ptr<CompileMeter> meter) {
+    fuser_.Post([this, order = std::move(order), meter = std::move(meter)] {
+      channel::ToEngine message;
+      *message.mutable_fused_code() = programs_.Fuse(order, *meter);
+      supervisor_.Tell(message);
+    });
+  }
+
   // For work that blocks, such as Programs::Compile.
   void Post(absl::AnyInvocable<void()> job) {
     ++jobs_;
@@ -61,6 +70,7 @@ class Domain {
   std::atomic<Instant> last_job_;
   WorkerPool workers_{16};
   WorkerPool keeper_{1};
+  WorkerPool fuser_{1};
 };
 
 }  // namespace stfd

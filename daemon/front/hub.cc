@@ -21,6 +21,20 @@ constexpr Caller kEveryone{.is_operator = true};
 // The cache adds sizes to its budget.
 constexpr uint64_t kLargestBudget = 1'000'000'000'000'000'000;
 
+class ClientMeter final : public CompileMeter {
+ public:
+  ClientMeter(Accounts& accounts, uid_t uid, uint64_t client)
+      : accounts_(accounts), uid_(uid), client_(client) {}
+
+  absl::Status MayCompile() override { return accounts_.AdmitCompiling(uid_, client_); }
+  void Compiled(Duration time) override { accounts_.NoteCompiling(uid_, client_, time); }
+
+ private:
+  Accounts& accounts_;
+  const uid_t uid_;
+  const uint64_t client_;
+};
+
 std::vector<uid_t> TrustDomainOf(const Options& options, uid_t uid) {
   for (const std::vector<uid_t>& users : options.trust_domains) {
     if (std::ranges::binary_search(users, uid)) return users;
@@ -87,7 +101,7 @@ absl::StatusOr<Supervisor*> Hub::SupervisorOf(const std::vector<uid_t>& users) {
   ASSIGN_OR_RETURN(
       std::unique_ptr<Supervisor> supervisor,
       Supervisor::Create({users, options_, hardware_, turns_, share_budget,
-                          std::bind_front(&Hub::Keep, this),
+                          std::bind_front(&Hub::Keep, this), std::bind_front(&Hub::Fuse, this),
                           std::make_unique<StandingPins>(state_folder_, FolderOfDomain(users))}));
   supervisor->roster().Refuse(Refusal());
   return (supervisors_[users.front()] = std::move(supervisor)).get();
@@ -105,6 +119,14 @@ void Hub::ShareBudget() {
   settings.set_poll_ns(Nanoseconds(options->poll_time));
   settings.set_default_deadline_ns(Nanoseconds(options->DefaultDeadline()));
   settings.set_max_deadline_ns(Nanoseconds(options->max_run_deadline));
+  const Optimizations& optimizations = options->optimizations;
+  settings.set_fusion(optimizations.fusion);
+  settings.set_batching(optimizations.batching);
+  settings.set_pruning(optimizations.pruning);
+  settings.set_edge_reduction(optimizations.edge_reduction);
+  settings.set_early_launch(optimizations.early_launch);
+  settings.set_overlapped_patching(optimizations.overlapped_patching);
+  settings.set_fuse_after(optimizations.fuse_after);
   settings.set_headroom_bytes(options->headroom_bytes);
   settings.set_max_allocations(DescriptorBudget::OfThisProcess().allocations);
   settings.mutable_library_folders()->Assign(options->library_folders.begin(),
@@ -286,6 +308,14 @@ void Hub::Keep(const channel::Snapshot::Favourite& favourite) {
   if (domain == domains_.end()) return;
   if (favourite.unpinned()) return domain->second->Unpin(favourite.program());
   domain->second->Keep(favourite.program(), favourite.pinned());
+}
+
+void Hub::Fuse(channel::FusionOrder order) {
+  const std::scoped_lock lock(mutex_);
+  const auto domain = domains_.find(order.uid());
+  if (domain == domains_.end() || stopping_) return;
+  auto meter = std::make_unique<ClientMeter>(accounts_, order.uid(), order.client());
+  domain->second->Fuse(std::move(order), std::move(meter));
 }
 
 void Hub::ForgetPins() {

@@ -79,6 +79,7 @@ class Hub {
   // As VisibleTo, with statistics of that freshness.
   std::vector<Supervisor*> Survey(const Caller& caller, Freshness freshness);
   void Keep(const channel::Snapshot::Favourite& favourite);
+  void Fuse(channel::FusionOrder order);
   // With the mutex held.
   absl::StatusOr<Supervisor*> SupervisorOf(const std::vector<uid_t>& users);
   void ShareBudget();

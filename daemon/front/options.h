@@ -17,6 +17,7 @@
 #include "daemon/device/device.h"
 #include "daemon/front/policy.h"
 #include "daemon/ir/report.h"
+#include "daemon/ir/optimizations.h"
 
 namespace stfd {
 
@@ -31,6 +32,7 @@ struct Options {
   uint64_t device_quota_bytes = 0;   // 0 for half of each device's memory.
   uint64_t cache_bytes = 512 << 20;  // Per device.
   CachePolicy cache_policy = CachePolicy::kAuto;
+  Optimizations optimizations;
   Duration poll_time = std::chrono::milliseconds(2);
   Duration engine_idle_time = std::chrono::hours(1);
   std::vector<std::string> library_folders;  // Empty for the usual ones.

@@ -82,6 +82,27 @@ absl::Status Programs::Compile(channel::Request& request, CompileMeter& meter) {
   return compiled.ok() ? compiled : Labelled(prepare.labels(), compiled);
 }
 
+channel::FusedCode Programs::Fuse(const channel::FusionOrder& order, CompileMeter& meter) {
+  channel::FusedCode answer;
+  answer.set_serial(order.serial());
+  if ((!rights_.cuda && !rights_.host_code) ||
+      std::cmp_greater(order.texts_size(), limits::kFusedKernels)) {
+    return answer;
+  }
+  const auto modules = code_.CompileFused({order.texts().begin(), order.texts().end()}, &meter);
+  if (!modules.ok()) {
+    if (KindOf(modules.status()) != ErrorKind::kUnavailable && log_.Admit())
+      spdlog::warn("user {}: a graph stays unfused: {}", user_, Quoted(modules.status().message()));
+    return answer;
+  }
+  for (const CodeStore::Code& module : *modules) {
+    channel::Code& code = *answer.add_modules();
+    code.set_digest(module.digest.Hex());
+    code.set_image(module.compiled->image);
+  }
+  return answer;
+}
+
 absl::Status Programs::CheckRights(const Program& program) const {
   for (const Operation& operation : program.operations) {
     if (operation.first_task == Operation::kUnused) continue;

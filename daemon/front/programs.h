@@ -26,6 +26,8 @@ class Programs {
   // needs.
   absl::Status Compile(channel::Request& request, CompileMeter& meter);
 
+  channel::FusedCode Fuse(const channel::FusionOrder& order, CompileMeter& meter);
+
   // For the daemon's next start.
   void Keep(uint64_t program, bool pinned);
   void Unpin(std::optional<uint64_t> program) { archive_.Unpin(program); }

@@ -161,6 +161,10 @@ void Supervisor::Dispatch(EngineProcess& engine, channel::FromEngine& message,
     return reports_.OnSnapshot(std::move(*message.mutable_snapshot()));
   }
   if (message.has_answer()) return reports_.OnAnswer(std::move(*message.mutable_answer()));
+  if (message.has_fusion_order()) {
+    if (Serves(message.fusion_order().uid())) setup_.fuse(std::move(*message.mutable_fusion_order()));
+    return;
+  }
   roster_.OnMessage(message, std::move(fds));
   if (!message.has_settle()) return;
   channel::ToEngine settled;
@@ -243,6 +247,10 @@ uint32_t Supervisor::restarts() {
 void Supervisor::Configure(const channel::Settings& settings) {
   channel::ToEngine message;
   *message.mutable_settings() = settings;
+  Tell(message);
+}
+
+void Supervisor::Tell(const channel::ToEngine& message) {
   const std::scoped_lock lock(mutex_);
   if (engine_ != nullptr) engine_->channel().Send(message);
 }

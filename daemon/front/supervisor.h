@@ -33,6 +33,7 @@ class Supervisor {
     Turns& turns;
     std::function<void()> engine_came_or_went;  // Is to call Configure.
     std::function<void(const channel::Snapshot::Favourite&)> keep;
+    std::function<void(channel::FusionOrder)> fuse;
     std::unique_ptr<StandingPins> pins;
   };
 
@@ -53,6 +54,8 @@ class Supervisor {
   // Whether its thread has done something since then, or waits for something to do.
   bool HasProgressedSince(Instant then) const { return pulse_.load() >= then; }
   void Configure(const channel::Settings& settings);
+  // The engine of the moment, if there is one.
+  void Tell(const channel::ToEngine& message);
   // Those that have run for more than a moment.
   std::vector<RunningLaunch> LongLaunches() const;
   // Adds what the caller may see.

@@ -16,6 +16,7 @@ stfd_library(
         "library_call.h",
         "limits.h",
         "node.h",
+        "optimizations.h",
         "plan.h",
         "program.h",
         "report.h",

@@ -11,6 +11,7 @@ namespace stfd {
 // The entry points of a generated module. Each takes one struct of 8-byte words:
 //
 //   flat      count; then per argument, its value or its address
+//             of a batch: how many members; then those words for each, up to a power of two
 //   indexed   of a map or fill: count; extent[rank]; then per argument, its value, or its address
 //             and strides[its rank]
 //             of a parallel_for: count; the step of index 0; the address of its Violation;
@@ -37,6 +38,11 @@ struct PassArguments {
   std::array<uint64_t, 8> arguments;
   std::array<int64_t, kPassConstants> constants;
 };
+
+// Bits of the gate, a second argument on a GPU. They say what a kernel does first, in this order.
+inline constexpr uint64_t kGateLetsNextStart = 1;
+inline constexpr uint64_t kGateAwaitsLast = 2;
+inline constexpr uint64_t kGateThenLetsNextStart = 4;
 
 inline constexpr uint32_t kGeneratedBlock = 256;
 

@@ -16,6 +16,7 @@ inline constexpr uint32_t kTasks = 1'000'000;
 inline constexpr uint32_t kSlots = 1'000'000;
 inline constexpr uint32_t kArguments = 8'000'000;  // Of all tasks of a graph together.
 inline constexpr uint32_t kSourceTexts = 1024;     // Different ones, in a graph.
+inline constexpr uint32_t kFusedKernels = 64;      // Of a graph. Further tasks stay apart.
 inline constexpr uint32_t kRank = 6;
 inline constexpr uint32_t kSourceParameters = 32;
 inline constexpr uint32_t kKernelParameters = 256;

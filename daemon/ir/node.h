@@ -190,6 +190,8 @@ struct NodeGraph {
   const Topology& topology;
   std::span<const Node> nodes;
   std::span<const std::string> names = {};  // By node, for a profiler. Empty if none listens.
+  // Whether a kernel may start before the one before it has ended, and wait on the device.
+  bool early_launch = true;
 };
 
 }  // namespace stfd

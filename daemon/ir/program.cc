@@ -22,6 +22,17 @@ bool Operation::Reports() const {
          routine.kind == Routine::kPotrf;
 }
 
+bool Operation::IsPlain() const {
+  return places.empty() && !IsLoop() && !check_bounds && !Reduces() && !IsLibrary() &&
+         std::ranges::none_of(parameters, &Parameter::by_value);
+}
+
+uint32_t Operation::ElementsAtOnce() const {
+  constexpr size_t kManyArguments = 8;  // Their own loads keep the memory busy.
+  if (elements_at_once != 0) return elements_at_once;
+  return parameters.size() > kManyArguments ? 1 : 4;
+}
+
 size_t Operation::IndexOf(std::string_view parameter) const {
   return std::ranges::find(parameters, parameter, &Parameter::name) - parameters.begin();
 }

@@ -67,6 +67,7 @@ enum class OpKind : uint8_t {
   kWhile,
   kAlgorithm,      // A Routine that becomes generated kernels.
   kLinearAlgebra,  // A Routine that becomes a LibraryNode.
+  kAbsent,         // Of a task that has been fused into another, or pruned.
 };
 
 struct Parameter {
@@ -103,6 +104,9 @@ struct Operation {
   // Of a library task. `source` is its operator or predicate.
   RoutineOptions routine;
   std::string equal_source;
+  // Of a map that fusion has made. In a batch, `parameters` has those of each member in turn.
+  uint8_t elements_at_once = 0;
+  uint16_t batch_members = 0;
 
   bool IsLoop() const { return kind == OpKind::kRepeat || kind == OpKind::kWhile; }
   bool HasSource() const { return kind == OpKind::kMap || kind == OpKind::kParallelFor; }
@@ -121,6 +125,10 @@ struct Operation {
   bool RunsOnDevice() const;
   // Whether it can leave a Violation.
   bool Reports() const;
+  // See Program::plain.
+  bool IsPlain() const;
+  // How many a thread of a flat kernel takes, which decides the order of a reduction.
+  uint32_t ElementsAtOnce() const;
 };
 
 struct TokenUse {

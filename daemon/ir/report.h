@@ -47,6 +47,8 @@ struct Report {
   uint32_t device_mask = 0;
   uint64_t transferred_bytes = 0;
   uint64_t arena_bytes = 0;
+  uint32_t fused_tasks = 0;
+  uint32_t pruned_tasks = 0;
   std::vector<LoopReport> loops;
 
   // For statistics only.

@@ -19,7 +19,10 @@ stfd_library(
         "checks.h",
         "source.h",
     ],
-    visibility = ["//daemon/compile:__pkg__"],
+    visibility = [
+        "//daemon/compile:__pkg__",
+        "//daemon/stf/fusion:__pkg__",
+    ],
     deps = [
         ":prelude",
         "//daemon/ir",

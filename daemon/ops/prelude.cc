@@ -17,9 +17,10 @@ typedef unsigned int uint32_t;
 typedef unsigned long long uint64_t;
 
 #ifdef __CUDACC_RTC__
-// In an unrolled loop, a kernel may start before the one before it has ended, and has a gate: the
-// address of a word that is negative once the loop is over. The first kernels of a round have 1
-// added to it. They let the next ones start only when the word is up to date.
+// A kernel may start before the one before it has ended, and then has a gate other than 0. Gates
+// below 8 are those of daemon/ir/entries.h. In an unrolled loop it is the address of a word that is
+// negative once the loop is over. The first kernels of a round have 1 added to it. They let the
+// next ones start only when the word is up to date.
 extern "C" { __device__ int stfd_entries_are_gated; }
 #if __CUDA_ARCH__ >= 900
 #define STFD_CONTROL(what) asm volatile("griddepcontrol." what ";" ::: "memory")
@@ -28,6 +29,12 @@ extern "C" { __device__ int stfd_entries_are_gated; }
 #endif
 static inline bool stfd_enter(uint64_t gate) {
   if (gate == 0) return true;
+  if (gate < 8) {
+    if (gate & 1) STFD_CONTROL("launch_dependents");
+    if (gate & 2) STFD_CONTROL("wait");
+    if (gate & 4) STFD_CONTROL("launch_dependents");
+    return true;
+  }
   if (gate & 1) STFD_CONTROL("wait");
   STFD_CONTROL("launch_dependents");
   const int64_t rounds = *(const volatile int64_t*)(gate & ~1ull);
@@ -58,6 +65,23 @@ template <class To, class From> inline To bits(From from) {
   To to;
   STFD_MEMCPY(&to, &from, sizeof(to));
   return to;
+}
+
+// Stands between fused tasks, so that each is optimised and rounded as if it were alone.
+template <class T> inline T opaque(T x) {
+#ifdef __CUDACC_RTC__
+  if constexpr ((T)0.5 == 0.5 && sizeof(T) == 4) asm volatile("" : "+f"(x));
+  else if constexpr ((T)0.5 == 0.5) asm volatile("" : "+d"(x));
+  else if constexpr (sizeof(T) == 8) asm volatile("" : "+l"(x));
+  else {
+    uint32_t word = x;
+    asm volatile("" : "+r"(word));
+    x = (T)word;
+  }
+#else
+  asm volatile("" : "+g"(x));
+#endif
+  return x;
 }
 
 struct half_format {
@@ -347,6 +371,10 @@ template <class Sums, class Item, int Items, class Params> inline void sweep_fla
   save_block(p, sums);
 }
 
+template <class Sums, class Item, class Batch> inline void sweep_batch(const Batch& batch) {
+  sweep_flat<Sums, Item, 1>(batch.of[blockIdx.y]);
+}
+
 template <class T, class Sum> inline void combine(const combine_params& p) {
   Sum sum;
 #pragma unroll 1
@@ -384,6 +412,10 @@ template <class Sums, class Item, int Items, class Params> inline void sweep_fla
     item.load(p, at);
     item.run(p, at, sums);
   });
+}
+
+template <class Sums, class Item, class Batch> inline void sweep_batch(const Batch& batch) {
+  for (int64_t member = 0; member < batch.members; ++member) sweep_flat<Sums, Item, 1>(batch.of[member]);
 }
 
 template <class T, class Sum> inline void combine(const combine_params& p) {

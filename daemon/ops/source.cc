@@ -26,11 +26,12 @@ struct Argument {
   bool Reduced() const { return reduction != Reduction::kNone; }
 };
 
-std::vector<Argument> ArgumentsOf(const Program& program, const Operation& operation) {
+std::vector<Argument> ArgumentsOf(const Program& program, const Operation& operation,
+                                  std::span<const uint32_t> slots) {
   std::vector<Argument> arguments;
   for (size_t i = 0; i < operation.parameters.size(); ++i) {
     const Parameter& parameter = operation.parameters[i];
-    const Slot& slot = program.ParameterSlot(operation, i);
+    const Slot& slot = program.slots[slots[i]];
     DataType type = slot.type;
     // A fill moves bits, so all types of one size share a kernel.
     if (operation.kind == OpKind::kFill) {
@@ -125,7 +126,9 @@ std::string Assemble(const std::vector<Argument>& arguments,
                 "namespace stfd_task { ", signature, " {\n#line 1 \"source\"\n", body, "\n;}}\n");
 }
 
-std::string ElementwiseEntry(const std::vector<Argument>& arguments, int rank, bool indexed) {
+// `capacity` is 0, or else that of a flat entry for a batch.
+std::string ElementwiseEntry(const std::vector<Argument>& arguments, int rank, bool indexed,
+                             uint32_t elements_at_once, uint32_t capacity = 0) {
   const bool strided = indexed && rank > 0;
   Call call{.fields = strided ? Substitute(" int64_t extent[$0];", rank) : ""};
   std::string variables, loads;
@@ -165,17 +168,23 @@ std::string ElementwiseEntry(const std::vector<Argument>& arguments, int rank, b
         strided ? Substitute(" stfd::point<$0> point(at, p.extent);", rank) : "", variables, loads,
         call.Text(), HasFewArrays(arguments));
   }
-  constexpr size_t kManyArguments = 8;  // Their own loads keep the memory busy.
-  return Substitute(
+  const std::string types = Substitute(
       "struct $0_params { int64_t count;$1 };\n"
       "struct stfd_item {$2 void load(const $0_params& p, int64_t at) {$3 }"
-      " void run(const $0_params& p, int64_t at, stfd_sums& sums) {$4 } };\n"
-      "STFD_ENTRY($0, $0_params) { stfd::sweep_flat<stfd_sums, stfd_item, $5>(p); }\n",
-      kFlatEntry, call.fields, variables, loads, call.Text(),
-      arguments.size() > kManyArguments ? 1 : 4);
+      " void run(const $0_params& p, int64_t at, stfd_sums& sums) {$4 } };\n",
+      kFlatEntry, call.fields, variables, loads, call.Text());
+  if (capacity == 0) {
+    return Substitute(
+        "$2STFD_ENTRY($0, $0_params) { stfd::sweep_flat<stfd_sums, stfd_item, $1>(p); }\n",
+        kFlatEntry, elements_at_once, types);
+  }
+  return Substitute(
+      "$2struct stfd_batch { int64_t members; $0_params of[$1]; };\n"
+      "STFD_ENTRY($0, stfd_batch) { stfd::sweep_batch<stfd_sums, stfd_item>(p); }\n",
+      kFlatEntry, capacity, types);
 }
 
-std::string Elementwise(const std::vector<Argument>& arguments, int rank, std::string_view body) {
+std::vector<std::string> ElementParameters(const std::vector<Argument>& arguments) {
   std::vector<std::string> parameters;
   parameters.reserve(arguments.size());
   for (const Argument& argument : arguments) {
@@ -183,9 +192,15 @@ std::string Elementwise(const std::vector<Argument>& arguments, int rank, std::s
         Substitute(Writes(argument.access) ? "stfd::value<$0>& $1" : "const stfd::value<$0> $1",
                    argument.type, argument.name));
   }
-  return Assemble(
-      arguments, parameters,
-      ElementwiseEntry(arguments, rank, false) + ElementwiseEntry(arguments, rank, true), body);
+  return parameters;
+}
+
+std::string Elementwise(const std::vector<Argument>& arguments, int rank, uint32_t elements_at_once,
+                        std::string_view body) {
+  return Assemble(arguments, ElementParameters(arguments),
+                  ElementwiseEntry(arguments, rank, false, elements_at_once) +
+                      ElementwiseEntry(arguments, rank, true, elements_at_once),
+                  body);
 }
 
 std::string ParallelFor(const std::vector<Argument>& arguments, const Operation& operation) {
@@ -243,11 +258,24 @@ std::string ParallelFor(const std::vector<Argument>& arguments, const Operation&
 }  // namespace
 
 std::string GenerateSource(const Program& program, const Operation& operation) {
-  const std::vector<Argument> arguments = ArgumentsOf(program, operation);
+  const std::vector<Argument> arguments =
+      ArgumentsOf(program, operation, program.ArgumentsOf(program.tasks[operation.first_task]));
   if (operation.kind == OpKind::kParallelFor) return ParallelFor(arguments, operation);
   std::string_view body = operation.source;
   if (operation.kind == OpKind::kFill) body = "destination = value";
-  return Elementwise(arguments, arguments[LeadingParameter(program, operation)].rank, body);
+  return Elementwise(arguments, arguments[LeadingParameter(program, operation)].rank,
+                     operation.ElementsAtOnce(), body);
+}
+
+std::string GenerateFusedSource(const Program& program, const Operation& operation,
+                                std::span<const uint32_t> slots, const FusedEntries& entries) {
+  const std::vector<Argument> arguments = ArgumentsOf(program, operation, slots);
+  const int rank = std::ranges::max_element(arguments, {}, &Argument::rank)->rank;
+  const uint32_t at_once = operation.ElementsAtOnce();
+  if (entries.indexed) return Elementwise(arguments, rank, at_once, operation.source);
+  return Assemble(arguments, ElementParameters(arguments),
+                  ElementwiseEntry(arguments, rank, false, at_once, entries.batch_capacity),
+                  operation.source);
 }
 
 std::vector<std::string> IndexNames(size_t rank) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <span>
 
 #include "daemon/ir/program.h"
 #include "daemon/ops/prelude.h"
@@ -15,6 +16,15 @@ namespace stfd {
 // The operation has passed CheckOperation. Sizes, boxes and addresses never appear in the text, so
 // equal operations of different graphs compile once.
 std::string GenerateSource(const Program& program, const Operation& operation);
+
+struct FusedEntries {
+  bool indexed = false;         // Beside the flat one.
+  uint32_t batch_capacity = 0;  // If not 0, the flat one is for a batch.
+};
+
+// For a map that no task of the program has. `slots` are its arguments.
+std::string GenerateFusedSource(const Program& program, const Operation& operation,
+                                std::span<const uint32_t> slots, const FusedEntries& entries);
 
 // What the source of a parallel_for may call its indices.
 std::vector<std::string> IndexNames(size_t rank);

@@ -21,7 +21,6 @@ stfd_library(
         "nodes.cc",
         "placement.cc",
         "plan_builder.cc",
-        "planner.cc",
         "region.cc",
         "replicas.cc",
         "sizes.cc",
@@ -48,7 +47,6 @@ stfd_library(
         "nodes.h",
         "placement.h",
         "plan_builder.h",
-        "planner.h",
         "region.h",
         "replicas.h",
         "sizes.h",
@@ -57,11 +55,26 @@ stfd_library(
     ],
     visibility = [
         "//daemon/engine:__pkg__",
+        "//daemon/stf/fusion:__pkg__",
         "//tests/fuzz:__pkg__",
     ],
     deps = [
         "//daemon/ir",
         "//daemon/ops/algorithms",
+    ],
+)
+
+stfd_library(
+    name = "planner",
+    srcs = ["planner.cc"],
+    hdrs = ["planner.h"],
+    visibility = [
+        "//daemon/engine:__pkg__",
+        "//tests/fuzz:__pkg__",
+    ],
+    deps = [
+        ":stf",
+        "//daemon/stf/fusion",
     ],
 )
 

@@ -34,8 +34,11 @@ NodeSet DependencyFinder::Reduce(std::span<const Touch> touches, AddEdge add_edg
   NodeSet hazards;
   for (const Touch& touch : touches) Collect(touch, hazards);
   NodeSet ancestors;
-  for (int from = hazards.Highest(ancestors, ancestors_.size()); from >= 0;
-       from = hazards.Highest(ancestors, from)) {
+  NodeSet joined;
+  const NodeSet& done = reduces_ ? ancestors : joined;
+  for (int from = hazards.Highest(done, ancestors_.size()); from >= 0;
+       from = hazards.Highest(done, from)) {
+    joined.Add(from);
     add_edge(static_cast<uint16_t>(from));
     ancestors.Add(ancestors_[from]);
     ancestors.Add(from);

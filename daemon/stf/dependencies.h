@@ -64,11 +64,12 @@ class OverlapIndex {
 
 class DependencyFinder {
  public:
-  explicit DependencyFinder(const OverlapIndex& overlaps) : overlaps_(&overlaps) {}
+  // With `reduces`, a node gets no edge that others imply.
+  DependencyFinder(const OverlapIndex& overlaps, bool reduces)
+      : overlaps_(&overlaps), reduces_(reduces) {}
 
   // Forgets all nodes, to start another graph.
   void Clear();
-  // Adds a node with no edge that others imply.
   void AddNode(std::span<const Touch> touches, Topology& topology);
 
   // All the nodes that a new one with these touches would come after.
@@ -101,6 +102,7 @@ class DependencyFinder {
   NodeSet Reduce(std::span<const Touch> touches, AddEdge add_edge) const;
 
   const OverlapIndex* overlaps_;
+  bool reduces_;
   std::vector<History> histories_;
   std::vector<uint32_t> history_of_;  // By key.
   std::vector<uint32_t> awaited_;     // The keys of kAfter touches.

@@ -129,6 +129,7 @@ class Expander : Input {
       if (!Gather(index)) return NoRoom(job);
     }
     if (job.kind == Job::Kind::kRun) {
+      if (LacksFusedKernel(job)) return Fail(ErrorKind::kUnsupported, "it cannot be fused here");
       AddRun(index);
     } else {
       AddCombine(job);
@@ -223,6 +224,13 @@ class Expander : Input {
         operation.kind == OpKind::kFill && job.place != kHost &&
         CanBeFillNode(operation, sites_[0].operand.place, sites_[0].operand.geometry.type);
     return by_driver ? Form::kFill : Form::kFlatKernel;
+  }
+
+  // One that was made for contiguous views has no indexed entry.
+  bool LacksFusedKernel(const Job& job) const {
+    const uint32_t operation = program.tasks[job.task].operation;
+    return program.fused.contains(job.task) &&
+           program.code[program.CodeIndex(operation, job.place)].For(FormOf(job)) == nullptr;
   }
 
   void AddRun(uint32_t index) {

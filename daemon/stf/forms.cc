@@ -52,6 +52,8 @@ class FormChooser {
  private:
   absl::StatusOr<Form> Classify(const Task& task, const Operation& operation) const {
     if (operation.IsLoop()) return Form::kLoop;
+    if (operation.kind == OpKind::kAbsent) return Form::kNothing;
+    if (operation.batch_members > 0) return Form::kFlatKernel;
     if (operation.IsLibrary()) {
       ASSIGN_OR_RETURN(const bool has_work,
                        CheckLibraryShapes(operation, GeometriesOf(program_, frame_, task)));
@@ -223,6 +225,7 @@ absl::Status CheckArgumentOverlap(const Program& program, const Frame& frame,
   for (uint32_t index = 0; index < forms.size(); ++index) {
     if (forms[index] == Form::kNothing) continue;
     const Operation& operation = program.operations[program.tasks[index].operation];
+    if (operation.elements_at_once != 0) continue;  // Fusion has seen to it.
     const std::span<const uint32_t> arguments = program.ArgumentsOf(program.tasks[index]);
     // A piece writes its own rows in one place, and reads whole arrays from another.
     const bool has_pieces = operation.IsSplit() && operation.kind == OpKind::kParallelFor;

@@ -11,6 +11,8 @@
 #include "daemon/ir/plan.h"
 #include "daemon/ir/program.h"
 #include "daemon/ir/view.h"
+#include "absl/container/flat_hash_map.h"
+#include "daemon/ir/optimizations.h"
 
 namespace stfd {
 
@@ -33,6 +35,12 @@ struct LinkedProgram : Program {
   uint32_t compute_capability = 0;         // Of the devices; 0 on the host back end.
   std::vector<Code> code;                  // By operation, then by device, with the host last.
   std::vector<std::vector<Place>> places;  // By operation; empty if it names none.
+  Optimizations optimizations;
+
+  // Of a rewritten program. `fused` has all tasks of each fused node, by the first of them.
+  absl::flat_hash_map<uint32_t, std::vector<uint32_t>> fused;
+  uint32_t fused_tasks = 0;
+  uint32_t pruned_tasks = 0;
 
   size_t CodeIndex(uint32_t operation, Place place) const {
     return size_t{operation} * (devices + 1) + (place == kHost ? devices : place);

@@ -80,6 +80,30 @@ class NodeMaker {
     return node;
   }
 
+  KernelNode Batch() const {
+    const size_t members = operation_.batch_members;
+    const size_t each = arguments_.size() / members;
+    KernelNode node{.kernel = program_.KernelOf(source_.plan, step_), .arguments = {members}};
+    auto& words = node.arguments;
+    words.resize(1 + std::bit_ceil(members) * (1 + each));
+    uint64_t most = 0;
+    for (size_t i = 0, arrays = 0; i < arguments_.size(); ++i) {
+      uint64_t& count = words[1 + i / each * (1 + each)];
+      uint64_t& word = words[2 + i / each + i];
+      if (operation_.parameters[i].access == Access::kNone) {
+        word = *NumberAt(i);
+        continue;
+      }
+      const Array array = ArrayAt(i, arrays++);
+      word = array.location.address;
+      count = std::max<uint64_t>(count, array.geometry.Count());
+      most = std::max(most, count);
+    }
+    node.shape.block[0] = std::min<uint64_t>(most, kGeneratedBlock);
+    node.shape.grid = {GeneratedBlocks(most, true, false), static_cast<uint32_t>(members), 1};
+    return node;
+  }
+
   KernelNode Combine() const {
     constexpr uint32_t kWarp = 32;  // One needs no barrier.
     const Array partials = ArrayAt(0, 0);
@@ -272,7 +296,8 @@ Node MakeNode(const NodeSource& source, const Step& step, std::span<const uint64
       return maker.UserKernel(values);
     case Form::kFlatKernel:
     case Form::kIndexedKernel:
-      return maker.Generated();
+      return source.program.OperationOf(step.task).batch_members > 0 ? maker.Batch()
+                                                                     : maker.Generated();
     case Form::kCombineKernel:
       return maker.Combine();
     case Form::kPassKernel:

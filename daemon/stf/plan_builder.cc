@@ -26,7 +26,7 @@ uint32_t PlacesOf(const PlanBuilder::Item& item) {
 
 PlanBuilder::PlanBuilder(const LinkedProgram& program, const Aliases& aliases)
     : program_(program), overlaps_(aliases), next_key_(aliases.group.size()) {
-  scopes_.push_back({DependencyFinder(overlaps_)});
+  scopes_.push_back({DependencyFinder(overlaps_, program_.optimizations.edge_reduction)});
 }
 
 void PlanBuilder::MakeRoom(size_t nodes, uint64_t driver_nodes) {
@@ -62,7 +62,7 @@ void PlanBuilder::CloseSegment() {
 }
 
 void PlanBuilder::OpenLoop() {
-  if (++depth_ == scopes_.size()) scopes_.push_back({DependencyFinder(overlaps_)});
+  if (++depth_ == scopes_.size()) scopes_.push_back({DependencyFinder(overlaps_, program_.optimizations.edge_reduction)});
 }
 
 void PlanBuilder::CloseLoop(const Step& step, std::span<const Touch> touches, bool may_be_node) {

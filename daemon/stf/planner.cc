@@ -79,21 +79,48 @@ bool IsWide(const Program& program, const Frame& frame) {
 
 }  // namespace
 
+Planner::Planner(LinkedProgram program, std::vector<std::shared_ptr<const void>> modules)
+    : program_(std::move(program)),
+      modules_(std::move(modules)),
+      facts_(program_.fused_tasks + program_.pruned_tasks == 0 ? TaskFacts::Of(program_)
+                                                               : TaskFacts()) {}
+
 absl::StatusOr<std::shared_ptr<const Layout>> Planner::Resolve(
-    std::vector<View> views, std::vector<std::optional<int64_t>> bound_sizes, Fleet fleet,
+    std::vector<View> views, std::vector<std::optional<int64_t>> bound_sizes, const Fleet& fleet,
     LaunchCheck check_launch, CostLookup cost_of) {
   auto layout = std::make_shared<Layout>();
+  layout->generation = generation();
   Frame& frame = layout->frame;
   frame.views = std::move(views);
   RETURN_IF_ERROR(ResolveSizes(program_, std::move(bound_sizes), frame));
+  ASSIGN_OR_RETURN(Analysis analysis, Analyse(frame, fleet.least_busy, check_launch));
 
-  Signature signature;
+  std::vector<Footprint::Entry> entries;
+  entries.reserve(frame.views.size());
+  for (size_t at = 0; at < frame.views.size(); ++at) {
+    if (Backing* backing = frame.views[at].backing) entries.push_back({backing, analysis.regions[at]});
+  }
+  for (const View& view : frame.views) layout->bulk += static_cast<double>(view.geometry.Count());
+  for (const int64_t size : frame.sizes) layout->bulk += std::abs(static_cast<double>(size));
+  layout->wide = IsWide(program_, frame);
+  layout->footprint = Footprint(std::move(entries));
+
+  if (layout->generation > 0 &&
+      PlanRewritten(*layout, analysis.signature, fleet, check_launch, cost_of)) {
+    return layout;
+  }
+  ASSIGN_OR_RETURN(layout->plan, MakePlan(frame, std::move(analysis), fleet, cost_of));
+  return layout;
+}
+
+absl::StatusOr<Planner::Analysis> Planner::Analyse(const Frame& frame, Place least_busy,
+                                                   LaunchCheck check_launch) const {
+  Analysis analysis{.regions = std::vector<UsedRegion>(frame.views.size()), .plain = program_.plain};
+  auto& [signature, regions, plain] = analysis;
   ASSIGN_OR_RETURN(signature.forms, ChooseForms(program_, frame, check_launch));
-  std::vector<UsedRegion> regions(frame.views.size());
   signature.empty.resize(regions.size());
   signature.on_host.resize(regions.size());
-  signature.device = MainDevice(program_, frame, fleet.least_busy);
-  bool plain = program_.plain;
+  signature.device = MainDevice(program_, frame, least_busy);
   for (size_t at = 0; at < regions.size(); ++at) {
     const View& view = frame.views[at];
     if (const Access use = program_.slots[program_.data_slots[at]].use; use != Access::kNone) {
@@ -106,33 +133,69 @@ absl::StatusOr<std::shared_ptr<const Layout>> Planner::Resolve(
   }
   signature.aliases = FindAliases(regions);
   RETURN_IF_ERROR(CheckArgumentOverlap(program_, frame, signature.aliases, signature.forms));
+  if (!plain) RETURN_IF_ERROR(CheckTemporaries(program_, frame, signature.forms));
+  return analysis;
+}
 
-  std::vector<Footprint::Entry> entries;
-  entries.reserve(regions.size());
-  for (size_t at = 0; at < regions.size(); ++at) {
-    if (Backing* backing = frame.views[at].backing) entries.push_back({backing, regions[at]});
-  }
-  for (const View& view : frame.views) layout->bulk += static_cast<double>(view.geometry.Count());
-  for (const int64_t size : frame.sizes) layout->bulk += std::abs(static_cast<double>(size));
-  layout->wide = IsWide(program_, frame);
-  layout->footprint = Footprint(std::move(entries));
-  if (plain) {
-    ASSIGN_OR_RETURN(layout->plan, PlanFor(std::move(signature), [&](const Signature& given) {
-                       return Lower(program_, given);
-                     }));
-    return layout;
-  }
+// Whatever goes wrong here, such as a quota that only the single tasks fit, is no error.
+bool Planner::PlanRewritten(Layout& layout, const Signature& signature, const Fleet& fleet,
+                            LaunchCheck check_launch, CostLookup cost_of) {
+  const std::shared_ptr<const Variant> variant =
+      VariantFor(Situation::Of(layout.frame, signature), layout.generation);
+  layout.awaits_kernels = variant->awaits_kernels;
+  if (variant->planner == nullptr) return false;
+  absl::StatusOr<Analysis> analysis =
+      variant->planner->Analyse(layout.frame, signature.device, check_launch);
+  if (!analysis.ok()) return false;
+  auto plan = variant->planner->MakePlan(layout.frame, *std::move(analysis), fleet, cost_of);
+  if (!plan.ok()) return false;
+  layout.plan = *std::move(plan);
+  layout.rewritten = variant->planner;
+  return true;
+}
 
-  RETURN_IF_ERROR(CheckTemporaries(program_, frame, signature.forms));
+std::shared_ptr<const Planner::Variant> Planner::VariantFor(Situation situation,
+                                                            uint32_t generation) {
+  {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(variants_, [&](const auto& known) {
+      return known->awaits_kernels && known->generation < generation;
+    });
+    const auto known = std::ranges::find(variants_, situation, &Variant::situation);
+    if (known != variants_.end()) {
+      std::rotate(variants_.begin(), known, known + 1);
+      return variants_.front();
+    }
+  }
+  Rewritten rewritten = Rewrite(program_, facts_, situation, fused_kernels_);
+  auto variant = std::make_shared<Variant>(std::move(situation), nullptr, rewritten.awaits_kernels,
+                                           generation);
+  if (rewritten.program) {
+    rewritten.modules.insert(rewritten.modules.end(), modules_.begin(), modules_.end());
+    variant->planner =
+        std::make_shared<Planner>(*std::move(rewritten.program), std::move(rewritten.modules));
+  }
+  const size_t most = std::clamp<size_t>(4096 / program_.tasks.size(), 2, 16);
+  const std::scoped_lock lock(mutex_);
+  if (variants_.size() >= most) variants_.pop_back();
+  variants_.insert(variants_.begin(), variant);
+  return variant;
+}
+
+absl::StatusOr<std::shared_ptr<const Plan>> Planner::MakePlan(const Frame& frame, Analysis analysis,
+                                                              Fleet fleet, CostLookup cost_of) {
+  Signature& signature = analysis.signature;
+  if (analysis.plain) {
+    return PlanFor(std::move(signature), [&](const Signature& given) { return Lower(program_, given); });
+  }
   for (uint64_t& quota : fleet.quota_bytes) {
     if (program_.device_quota_bytes != 0) quota = std::min(quota, program_.device_quota_bytes);
   }
-  const std::vector<uint32_t> clusters = FindClusters(regions);
-  signature.geometry = DescribeGeometry(frame, regions, clusters, fleet);
-  ASSIGN_OR_RETURN(layout->plan, PlanFor(std::move(signature), [&](const Signature& given) {
-                     return Expand(program_, frame, given, clusters, fleet, cost_of);
-                   }));
-  return layout;
+  const std::vector<uint32_t> clusters = FindClusters(analysis.regions);
+  signature.geometry = DescribeGeometry(frame, analysis.regions, clusters, fleet);
+  return PlanFor(std::move(signature), [&](const Signature& given) {
+    return Expand(program_, frame, given, clusters, fleet, cost_of);
+  });
 }
 
 absl::StatusOr<std::shared_ptr<const Plan>> Planner::PlanFor(

@@ -20,7 +20,7 @@ _FUZZERS = {
             "//daemon/calls",
             "//daemon/compile:code",
             "//daemon/front:request_parser",
-            "//daemon/stf",
+            "//daemon/stf:planner",
         ],
     ),
     "module": (

@@ -33,7 +33,7 @@ HEADER_BYTES = 48
 _LAUNCH_RECORD = 1
 VIEW, REAL, INTEGER, UNSIGNED, RAW, WAIT, SIGNAL, DEADLINE = range(1, 9)
 # The error, then the fields of a Report, then the number of loops.
-_SUCCESS = struct.Struct("<8xHBBIIIQQQ8xII16xQQI")
+_SUCCESS = struct.Struct("<8xHBBIIIQQQ8xII16xQQIII")
 _FAILURE = struct.Struct("<8xH38xII8xQQ")
 _LOOP = struct.Struct("<I??2xQ")
 

@@ -104,11 +104,22 @@ class Report:
     def device_mask(self) -> int:
         return self._fields[13]
 
+    @property
+    def fused_tasks(self) -> int:
+        """Tasks that shared a kernel with others."""
+        return self._fields[14]
+
+    @property
+    def pruned_tasks(self) -> int:
+        """Tasks that did not run, because nothing reads their results."""
+        return self._fields[15]
+
     def __repr__(self) -> str:
         reason = f" ({self.reason})" if self.reason else ""
+        fused = f"{self.fused_tasks} tasks fused, " if self.fused_tasks else ""
         return (
             f"<stfd.Report {self.cache}{reason}, {self.nodes} nodes, {self.edges} edges, "
-            f"ran {self.running * 1e6:.1f} µs>"
+            f"{fused}ran {self.running * 1e6:.1f} µs>"
         )
 
 
@@ -117,6 +128,7 @@ def report_of(sent: Message) -> Report:
         *(0, sent.outcome, sent.reason, sent.nodes, sent.edges, sent.nodes_patched),
         *(sent.queued_ns, sent.building_ns, sent.running_ns, sent.transfers, len(sent.loops)),
         *(sent.transferred_bytes, sent.arena_bytes, sent.device_mask),
+        *(sent.fused_tasks, sent.pruned_tasks),
     )
     loops = (LoopReport(x.task, x.rounds, x.reached_bound, x.driven_by_engine) for x in sent.loops)
     return Report(fields, tuple(loops))

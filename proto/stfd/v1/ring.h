@@ -112,7 +112,9 @@ struct alignas(64) Completion {
   uint64_t transferred_bytes;
   uint64_t arena_bytes;
   uint32_t device_mask;
-  std::array<std::byte, 28> reserved;
+  uint32_t fused_tasks;
+  uint32_t pruned_tasks;
+  std::array<std::byte, 20> reserved;
   // After a failure UTF-8, cut to fit, not terminated. After a success LoopRecords.
   std::array<char, 384> message;
 };
@@ -176,6 +178,6 @@ static_assert(offsetof(Memory, records) == 143360 && sizeof(Memory) == 667648);
 static_assert(sizeof(LaunchRecord) == 48 && offsetof(LaunchRecord, completion) == 24);
 static_assert(sizeof(BindingRecord) == 8);
 static_assert(kLoopRecords * sizeof(LoopRecord) == sizeof(Completion::message));
-static_assert(offsetof(Completion, transferred_bytes) == 80);
+static_assert(offsetof(Completion, transferred_bytes) == 80 && offsetof(Completion, fused_tasks) == 100);
 
 }  // namespace stfd::ring
