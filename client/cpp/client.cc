@@ -277,7 +277,7 @@ Module Client::load(int kind, std::string_view code, const CompileOptions& optio
 
 Prepared Client::prepare(const Graph& graph, const std::vector<Binding>& bindings) {
   const detail::GraphBuilder& builder = *graph.builder_;
-  std::vector<detail::SlotBinding> defaults = detail::BySlot(bindings, builder.slot_by_name());
+  detail::SlotBindings defaults = detail::BySlot(bindings, builder.slot_by_name());
   std::unordered_set<uint32_t> given;
   for (const detail::SlotBinding& binding : defaults) given.insert(binding.slot);
   std::ranges::copy_if(builder.defaults(), std::back_inserter(defaults),
@@ -291,6 +291,26 @@ Future Client::submit(const Graph& graph, const LaunchOptions& options,
   if (!options.waits.empty() || !options.signals.empty()) connection_->Require(detail::kFences);
   return submitted_->Get(connection_, *graph.builder_)
       ->Launch(graph.builder_->defaults(), options, call_site);
+}
+
+std::vector<Future> Client::launch_all(std::span<const LaunchItem> items,
+                                       std::source_location call_site) {
+  std::vector<detail::SlotBindings> bindings(items.size());
+  std::vector<detail::Launch> launches;
+  launches.reserve(items.size());
+  for (size_t i = 0; i < items.size(); ++i) {
+    const detail::PreparedState& prepared = items[i].prepared.get().state();
+    if (prepared.handle.connection() != connection_)
+      detail::ThrowInvalid("the prepared graph belongs to another client");
+    bindings[i] = detail::BySlot(items[i].bindings, prepared.slot_by_name);
+    launches.push_back(prepared.Describe(bindings[i], items[i].options, call_site));
+  }
+  std::vector<Future> futures;
+  futures.reserve(items.size());
+  connection_->SendAll(launches, [&](std::shared_ptr<detail::Pending> pending) {
+    futures.emplace_back(connection_, std::move(pending));
+  });
+  return futures;
 }
 
 std::string Client::draw(const Graph& graph, Drawing drawing, std::source_location call_site) {

@@ -12,6 +12,7 @@
 #include "client/cpp/dial.h"
 #include "client/cpp/wire.h"
 #include "posix/futex.h"
+#include "absl/cleanup/cleanup.h"
 
 namespace stfd::detail {
 namespace {
@@ -20,19 +21,12 @@ using std::chrono::microseconds;
 
 constexpr uint32_t kProtocolVersion = 1;
 constexpr size_t kKeptNotices = 64;
-constexpr size_t kKeptErrors = 64;
 
 ClientOptions WithDefaults(ClientOptions options) {
   options.socket = SocketPath(options.socket);
   if (options.name.empty()) options.name = program_invocation_short_name;
   Utf8(options.name, "the client's name");
   return options;
-}
-
-Error Reworded(const Error& error, std::string_view before, std::string_view after) {
-  Error::Details details = error.details();
-  details.compile_log.clear();  // It is in what() already.
-  return {error.code(), absl::StrCat(before, error.what(), after), std::move(details)};
 }
 
 }  // namespace
@@ -73,6 +67,7 @@ void Connection::Greet() {
     return;
   try {
     OpenRing();
+    numbering_.UseRing(ring_->memory().control, ring_->doorbell());
     uses_ring_ = true;
   } catch (const Error&) {
     // Such as through a proxy that passes no descriptors. gRPC alone still works.
@@ -83,7 +78,7 @@ void Connection::Greet() {
 void Connection::OpenRing() {
   const auto request = std::make_shared<v1::SessionRequest>();
   request->mutable_open_ring()->set_layout_version(ring::kLayoutVersion);
-  const std::shared_ptr<Pending> opened = Post(request, nullptr);
+  const std::shared_ptr<Pending> opened = Post(request);
   Wait(*opened);
   if (opened->error) throw Error(*opened->error);
   std::vector<posix::UniqueFd> fds =
@@ -91,8 +86,6 @@ void Connection::OpenRing() {
   const std::scoped_lock lock(mutex_);
   ring_ = std::make_unique<RingClient>(fds[0].get(), std::move(fds[1]));
   streams_ = std::make_unique<StreamOrder>(ring_->memory());
-  for (uint16_t completion = ring::kCompletions; completion > 0;)
-    free_completions_.push_back(--completion);
 }
 
 void Connection::Require(const Feature& feature) const {
@@ -120,7 +113,7 @@ v1::SessionResponse Connection::Call(const std::shared_ptr<v1::SessionRequest>& 
 v1::SessionResponse Connection::Ask(const std::shared_ptr<v1::SessionRequest>& request) {
   ThrowIfForked();
   CheckSize(*request);
-  const std::shared_ptr<Pending> pending = Post(request, nullptr);
+  const std::shared_ptr<Pending> pending = Post(request);
   Wait(*pending);
   // No other error now: the caller must get what the daemon has made for it.
   if (pending->error) throw Error(*pending->error);
@@ -132,7 +125,7 @@ std::shared_ptr<Pending> Connection::Send(v1::Command command) {
   const auto request = std::make_shared<v1::SessionRequest>();
   *request->mutable_command() = std::move(command);
   const std::scoped_lock sending(send_mutex_);
-  return Post(request, &next_sequence_);
+  return Post(request);
 }
 
 // gRPC would end the whole session over it.
@@ -148,9 +141,8 @@ void Connection::CheckSize(const v1::SessionRequest& request) const {
   }
 }
 
-// A command takes its number from `sequence`, once nothing can stop it from being sent.
-std::shared_ptr<Pending> Connection::Post(const std::shared_ptr<v1::SessionRequest>& request,
-                                          uint64_t* sequence) {
+// A command takes its number once nothing can stop it from being sent.
+std::shared_ptr<Pending> Connection::Post(const std::shared_ptr<v1::SessionRequest>& request) {
   auto pending = std::make_shared<Pending>();
   // The last place is for cancelling, which may be the only way to free the others.
   const uint32_t limit = std::max(welcome_.limits().requests_in_flight(), 2U);
@@ -159,109 +151,176 @@ std::shared_ptr<Pending> Connection::Post(const std::shared_ptr<v1::SessionReque
   answered_.wait(lock, [&] { return by_tag_.size() < places; });
   if (ended_) throw Error(*farewell_);
   request->set_tag(next_tag_++);
-  if (sequence != nullptr)
-    request->mutable_command()->set_sequence(pending->sequence = (*sequence)++);
+  if (request->has_command())
+    request->mutable_command()->set_sequence(pending->sequence = numbering_.TakeNumber());
   by_tag_.emplace(request->tag(), pending);
   lock.unlock();
   rpc_->Send(request);
   return pending;
 }
 
-std::shared_ptr<Pending> Connection::Send(Launch launch, std::optional<CUstream_st*> stream) {
+std::shared_ptr<Pending> Connection::Send(const Launch& launch) {
   ThrowIfForked();
-  const std::scoped_lock sending(send_mutex_);
-  const bool by_ring = uses_ring_ && ring_->Stage(launch);
-  const auto request = by_ring ? nullptr : std::make_shared<v1::SessionRequest>();
-  if (by_ring) {
-    WaitForRingRoom();
-  } else {
+  const std::optional<uint32_t> bytes = BytesInRing(launch);
+  return bytes && !launch.stream ? Publish(launch, *bytes) : SendInTurn(launch, bytes);
+}
+
+void Connection::SendAll(std::span<const Launch> launches,
+                         const std::function<void(std::shared_ptr<Pending>)>& sent) {
+  ThrowIfForked();
+  std::optional<Numbering::Writer> writer;
+  for (const Launch& launch : launches) {
+    std::shared_ptr<Pending> pending;
+    if (const std::optional<uint32_t> bytes = BytesInRing(launch); bytes && !launch.stream) {
+      if (!writer) writer.emplace(numbering_);
+      pending = TryWrite(*writer, launch, *bytes);
+    }
+    if (pending == nullptr) {
+      writer.reset();
+      pending = Send(launch);
+    }
+    sent(std::move(pending));
+  }
+}
+
+std::shared_ptr<Pending> Connection::SendInTurn(Launch launch,
+                                                std::optional<uint32_t> bytes_in_ring) {
+  const auto request = bytes_in_ring ? nullptr : std::make_shared<v1::SessionRequest>();
+  if (request != nullptr) {
     *request->mutable_command() = ToProto(launch);
     CheckSize(*request);
   }
+
   // From here on only the end of the session can stop the launch, and so leave its stream waiting.
-  if (stream && ring_ == nullptr) OpenRing();
-  while (stream && !ended_ && !(launch.stream = streams_->Enter(*stream)))
+  const std::scoped_lock sending(send_mutex_);
+  if (launch.stream && ring_ == nullptr) OpenRing();
+  while (launch.stream && !ended_ && !(launch.ticket = streams_->Enter(*launch.stream)))
     std::this_thread::sleep_for(microseconds(50));
-  try {
-    if (by_ring) return Publish(launch);
-    if (launch.stream) {
-      v1::StreamOrder& order = *request->mutable_command()->mutable_launch()->mutable_stream();
-      order.set_pair(launch.stream->pair);
-      order.set_value(launch.stream->value);
-    }
-    return Post(request, &next_sequence_);
-  } catch (const Error&) {
-    if (launch.stream) streams_->ReleaseAll();
-    throw;
-  }
-}
-
-void Connection::WaitForRingRoom() {
-  const auto has_completion = [this] {
-    const std::scoped_lock lock(mutex_);
-    if (free_completions_.empty()) HarvestAll();
-    return !free_completions_.empty() || ended_;
+  const absl::Cleanup release = [&] {
+    if (launch.ticket && ended_) streams_->ReleaseAll();
   };
-  while (!has_completion()) SleepOnRing(Clock::time_point::max(), has_completion);
-  while (!ring_->HasRoom() && !ended_) std::this_thread::sleep_for(microseconds(20));
+  if (bytes_in_ring) return Publish(launch, *bytes_in_ring);
+  if (launch.ticket) {
+    v1::StreamOrder& order = *request->mutable_command()->mutable_launch()->mutable_stream();
+    order.set_pair(launch.ticket->pair);
+    order.set_value(launch.ticket->value);
+  }
+  return Post(request);
 }
 
-std::shared_ptr<Pending> Connection::Publish(const Launch& launch) {
-  auto pending = std::make_shared<Pending>();
-  {
-    const std::scoped_lock lock(mutex_);
-    if (ended_) throw Error(*farewell_);
-    pending->sequence = next_sequence_++;
-    pending->completion = free_completions_.back();
-    free_completions_.pop_back();
-    by_completion_[*pending->completion] = pending;
+std::shared_ptr<Pending> Connection::Publish(const Launch& launch, uint32_t bytes) {
+  const auto has_completion = [this] {
+    if (completions_.IsFull()) HarvestAll();
+    return !completions_.IsFull() || ended_;
+  };
+  while (true) {
+    if (Numbering::Writer writer(numbering_); auto pending = TryWrite(writer, launch, bytes))
+      return pending;
+    if (!completions_.IsFull()) std::this_thread::sleep_for(microseconds(20));
+    if (PollAWhile(Clock::time_point::max(), has_completion)) continue;
+    while (!has_completion()) SleepOnRing(Clock::time_point::max(), 0, has_completion);
   }
-  ring_->Publish(launch, pending->sequence, *pending->completion);
+}
+
+std::shared_ptr<Pending> Connection::TryWrite(Numbering::Writer& writer, const Launch& launch,
+                                              uint32_t bytes) {
+  if (ended_) throw Error(*farewell_);
+  std::shared_ptr<Pending> pending = completions_.Take();
+  if (pending == nullptr) return nullptr;
+  const uint16_t completion = *pending->completion;
+  const std::optional<Numbering::Reservation> place = writer.Reserve(bytes);
+  if (!place) {
+    completions_.GiveBack(completion);
+    return nullptr;
+  }
+  pending->sequence = place->sequence;
+  ring_->Write(launch, bytes, *place, completion);
+  completions_.Hold(*pending);
+  if (ended_) Harvest(completion, place->sequence);  // OnEnded may have missed it.
   return pending;
 }
 
 bool Connection::Poll(Pending& pending) {
   if (pending.done.load(std::memory_order_acquire)) return true;
-  if (!pending.completion || !ring_->HasCompleted(pending)) return false;
-  const std::scoped_lock lock(mutex_);
-  Harvest(*pending.completion);
+  return pending.completion && Harvest(*pending.completion, pending.sequence);
+}
+
+bool Connection::Harvest(uint16_t completion, uint64_t sequence) {
+  const bool ended = ended_;
+  const bool completed = ring_->HasCompleted(completion, sequence);
+  // Another thread may have settled it, and a later launch used the completion.
+  if (!completed && !ended) return completions_.HolderOf(completion) != sequence;
+  completions_.Settle(completion, sequence, [&](Pending& pending) {
+    completed ? ring_->ReadOutcome(pending) : void(pending.error = farewell_);
+    Complete(pending);
+  });
   return true;
 }
 
-bool Connection::Wait(Pending& pending, Clock::time_point deadline) {
-  ThrowIfForked();
-  if (Poll(pending)) return true;
-  // Waking from sleep takes longer than most launches do.
+void Connection::HarvestAll() {
+  for (uint16_t completion = 0; completion < ring::kCompletions; ++completion) {
+    if (const uint64_t sequence = completions_.HolderOf(completion)) Harvest(completion, sequence);
+  }
+}
+
+void Connection::Complete(Pending& pending) {
+  unobserved_.LetGo(pending);
+  pending.done.store(true, std::memory_order_release);
+}
+
+// Waking from sleep takes longer than most launches do.
+bool Connection::PollAWhile(Clock::time_point deadline, absl::FunctionRef<bool()> ready) const {
+  if (ready()) return true;
+  const ring::Waiting advice =
+      uses_ring_ ? ring_->memory().control.waiting.load(std::memory_order_relaxed)
+                 : ring::Waiting::kYield;
+  if (advice == ring::Waiting::kSleep) return false;
+  const Clock::duration spin_time = advice == ring::Waiting::kSpin ? ring::kSpinTime : microseconds(30);
   const Clock::time_point start = Clock::now();
   for (Clock::time_point now = start; now < deadline && now - start < options_.poll_time;
        now = Clock::now()) {
     for (int spin = 0; spin < 32; ++spin) {
-      if (Poll(pending)) return true;
+      if (ready()) return true;
       posix::CpuRelax();
     }
-    if (now - start > microseconds(30)) sched_yield();  // The daemon may need this core.
+    if (now - start > spin_time) sched_yield();  // The daemon may need this core.
   }
-  while (!Poll(pending)) {
+  return false;
+}
+
+bool Connection::Wait(Pending& pending, Clock::time_point deadline) {
+  ThrowIfForked();
+  const auto done = [&] { return pending.done.load(); };
+  if (done()) return true;
+  if (pending.completion) return WaitOnRing(*pending.completion, pending.sequence, deadline);
+  if (PollAWhile(deadline, done)) return true;
+  std::unique_lock lock(mutex_);
+  // The library converts it to another clock, in which a far deadline overflows.
+  while (!done() && Clock::now() < deadline)
+    answered_.wait_until(lock, std::min(deadline, Clock::now() + std::chrono::hours(1)), done);
+  return done();
+}
+
+bool Connection::WaitOnRing(uint16_t completion, uint64_t sequence, Clock::time_point deadline) {
+  const auto ended = [&] { return Harvest(completion, sequence); };
+  if (PollAWhile(deadline, ended)) return true;
+  while (!ended()) {
     if (Clock::now() >= deadline) return false;
-    if (pending.completion) {
-      SleepOnRing(deadline, [&] { return Poll(pending); });
-    } else {
-      std::unique_lock lock(mutex_);
-      // The library converts it to another clock, in which a far deadline overflows.
-      answered_.wait_until(lock, std::min(deadline, Clock::now() + std::chrono::hours(1)),
-                           [&] { return pending.done.load(); });
-    }
+    SleepOnRing(deadline, sequence, ended);
   }
   return true;
 }
 
-void Connection::SleepOnRing(Clock::time_point deadline, const std::function<bool()>& awake) {
+void Connection::SleepOnRing(Clock::time_point deadline, uint64_t awaited,
+                             absl::FunctionRef<bool()> awake) {
   ring::Control& control = ring_->memory().control;
-  ++control.sleepers;
+  const bool first = control.sleepers++ == 0;
+  if (first) control.awaited = awaited;
   const uint32_t seen = control.completions;
   if (!awake())
     posix::FutexWait(control.completions, seen,
                      std::max(deadline - Clock::now(), Clock::duration::zero()));
+  if (first) control.awaited = 0;
   --control.sleepers;
 }
 
@@ -274,15 +333,23 @@ void Connection::Finish(Pending& pending) {
 
 void Connection::WaitForAll() {
   ThrowIfForked();
+  // The latest first, since the others have mostly ended by then.
+  std::array<std::pair<uint64_t, uint16_t>, ring::kCompletions> in_ring;
+  size_t count = 0;
+  for (uint16_t completion = 0; completion < ring::kCompletions; ++completion) {
+    if (const uint64_t sequence = completions_.HolderOf(completion))
+      in_ring[count++] = {sequence, completion};
+  }
+  std::ranges::sort(std::span(in_ring).first(count), std::greater());
   std::vector<std::shared_ptr<Pending>> all;
   {
     const std::scoped_lock lock(mutex_);
-    std::ranges::copy_if(by_completion_, std::back_inserter(all),
-                         [](const auto& pending) { return pending != nullptr; });
     for (const auto& [tag, pending] : by_tag_) {
       if (pending->sequence != 0) all.push_back(pending);
     }
   }
+  for (const auto& [sequence, completion] : std::span(in_ring).first(count))
+    WaitOnRing(completion, sequence, Clock::time_point::max());
   for (const std::shared_ptr<Pending>& pending : all) Wait(*pending);
 }
 
@@ -290,6 +357,7 @@ bool Connection::Cancel(Pending& pending) {
   ThrowIfForked();
   if (Poll(pending)) return false;
   Require(kNeighbours);
+  numbering_.AwaitPublishing();
   const auto request = std::make_shared<v1::SessionRequest>();
   request->mutable_cancel()->set_sequence(pending.sequence);
   if (!Ask(request).cancelled().cancelled()) return false;
@@ -316,15 +384,14 @@ void Connection::Then(const std::shared_ptr<Pending>& pending, Future::Callback 
 
 void Connection::KeepCallbackError(const std::exception_ptr& thrown) {
   constexpr std::string_view kContext = "a callback threw: ";
-  const std::scoped_lock lock(mutex_);
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    KeepError(kContext, error);
+    unobserved_.Keep(kContext, error);
   } catch (const std::exception& error) {
-    KeepError(kContext, Error(ErrorCode::kInternal, error.what()));
+    unobserved_.Keep(kContext, Error(ErrorCode::kInternal, error.what()));
   } catch (...) {
-    KeepError(kContext, Error(ErrorCode::kInternal, "something that is no std::exception"));
+    unobserved_.Keep(kContext, Error(ErrorCode::kInternal, "something that is no std::exception"));
   }
 }
 
@@ -333,7 +400,7 @@ void Connection::SleepForCallbacks(const std::function<bool()>& awake) {
   if (!uses_ring_) return answered_.wait(lock, awake);
   ++callback_sleepers_;
   lock.unlock();
-  SleepOnRing(Clock::time_point::max(), awake);
+  SleepOnRing(Clock::time_point::max(), 0, awake);
   lock.lock();
   --callback_sleepers_;
 }
@@ -349,63 +416,22 @@ void Connection::WakeRing() {
   posix::FutexWakeAll(ring_->memory().control.completions);
 }
 
-void Connection::Harvest(uint16_t completion) {
-  std::shared_ptr<Pending>& pending = by_completion_[completion];
-  if (pending == nullptr || !ring_->HasCompleted(*pending)) return;
-  ring_->ReadOutcome(*pending);
-  Complete(*std::exchange(pending, nullptr));
-  free_completions_.push_back(completion);
-}
-
-void Connection::HarvestAll() {
-  for (uint16_t completion = 0; completion < ring::kCompletions; ++completion) Harvest(completion);
-}
-
-void Connection::Complete(Pending& pending) {
-  if (pending.abandoned) KeepError(pending);
-  pending.done.store(true, std::memory_order_release);
-}
-
-void Connection::KeepError(const Pending& pending) {
-  if (pending.error && !pending.observed) KeepError("an earlier launch failed: ", *pending.error);
-}
-
-void Connection::KeepError(std::string_view context, const Error& error) {
-  // The first ones are kept, since they tend to be the causes of the rest.
-  if (unobserved_.size() == kKeptErrors) {
-    ++unobserved_.back().later;
-    return;
-  }
-  unobserved_.push_back({Reworded(error, context, "")});
-  has_unobserved_ = true;
-}
-
 void Connection::Abandon(Pending& pending) {
-  if (InForkedChild()) return;
-  if (pending.done.load(std::memory_order_acquire) && !pending.error) return;
-  const std::scoped_lock lock(mutex_);
-  pending.abandoned = true;
-  if (pending.done) KeepError(pending);
+  if (!InForkedChild()) unobserved_.LetGo(pending);
 }
 
 void Connection::ThrowLater(std::string_view context, const Error& error) {
-  const std::scoped_lock lock(mutex_);
-  KeepError(context, error);
+  unobserved_.Keep(context, error);
 }
 
 void Connection::ThrowUnobserved() {
   ThrowIfForked();
   const uint32_t failures = uses_ring_ ? ring_->memory().control.failures.load() : 0;
-  if (failures == failures_seen_ && !has_unobserved_) return;
-  const std::scoped_lock lock(mutex_);
-  HarvestAll();
-  failures_seen_ = failures;
-  if (unobserved_.empty()) return;
-  const auto [error, later] = std::move(unobserved_.front());
-  unobserved_.pop_front();
-  has_unobserved_ = !unobserved_.empty();
-  if (later == 0) throw Error(error);
-  throw Reworded(error, "", absl::StrCat(" (and ", later, " more after it)"));
+  if (failures != failures_seen_) {
+    HarvestAll();
+    failures_seen_ = failures;
+  }
+  unobserved_.Throw();
 }
 
 void Connection::OnResponse(v1::SessionResponse response) {
@@ -439,16 +465,13 @@ void Connection::OnEnded(const std::string& why) {
         ErrorCode::kUnavailable,
         "the daemon restarted or stopped (" + why +
             "), and this session's buffers and prepared graphs are gone; connect again");
-  HarvestAll();
-  const auto fail = [this](std::shared_ptr<Pending>& pending) {
-    if (pending == nullptr) return;
-    pending->error = farewell_;
-    Complete(*std::exchange(pending, nullptr));
-  };
-  for (auto& [tag, pending] : by_tag_) fail(pending);
-  by_tag_.clear();
-  std::ranges::for_each(by_completion_, fail);
   ended_ = true;
+  HarvestAll();
+  for (const auto& [tag, pending] : by_tag_) {
+    pending->error = farewell_;
+    Complete(*pending);
+  }
+  by_tag_.clear();
   if (ring_ != nullptr) streams_->ReleaseAll();
   Wake();
 }

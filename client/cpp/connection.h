@@ -24,6 +24,10 @@
 #include "client/cpp/rpc_stream.h"
 #include "client/cpp/stream_order.h"
 #include "stfd/client.h"
+#include "client/cpp/completion_table.h"
+#include "client/cpp/numbering.h"
+#include "client/cpp/unobserved_errors.h"
+#include "absl/functional/function_ref.h"
 
 namespace stfd::detail {
 
@@ -78,7 +82,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // The same, but any error is this request's own.
   v1::SessionResponse Ask(const std::shared_ptr<v1::SessionRequest>& request);
   std::shared_ptr<Pending> Send(v1::Command command);
-  std::shared_ptr<Pending> Send(Launch launch, std::optional<CUstream_st*> stream);
+  std::shared_ptr<Pending> Send(const Launch& launch);
+  // In order, and as far as they fit the ring with one store to its tail. `sent` must not throw.
+  void SendAll(std::span<const Launch> launches,
+               const std::function<void(std::shared_ptr<Pending>)>& sent);
 
   // False if the deadline came first.
   bool Wait(Pending& pending, Clock::time_point deadline = Clock::time_point::max());
@@ -106,31 +113,35 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Close();
 
  private:
-  struct Unobserved {
-    Error error;
-    uint64_t later = 0;  // Errors after it, for which there was no room.
-  };
-
   void Greet();
   void OpenRing();
   void CheckSize(const v1::SessionRequest& request) const;
-  std::shared_ptr<Pending> Post(const std::shared_ptr<v1::SessionRequest>& request,
-                                uint64_t* sequence);
-  std::shared_ptr<Pending> Publish(const Launch& launch);
-  void WaitForRingRoom();
+  // For a command, with `send_mutex_` held.
+  std::shared_ptr<Pending> Post(const std::shared_ptr<v1::SessionRequest>& request);
+  std::optional<uint32_t> BytesInRing(const Launch& launch) const {
+    return uses_ring_ ? RingClient::BytesFor(launch) : std::nullopt;
+  }
+  std::shared_ptr<Pending> SendInTurn(Launch launch, std::optional<uint32_t> bytes_in_ring);
+  std::shared_ptr<Pending> Publish(const Launch& launch, uint32_t bytes);
+  // Null if there is no room now.
+  std::shared_ptr<Pending> TryWrite(Numbering::Writer& writer, const Launch& launch, uint32_t bytes);
+
   bool Poll(Pending& pending);
-  void SleepOnRing(Clock::time_point deadline, const std::function<bool()>& awake);
+  // Whether that launch has ended. If so, its Pending is done.
+  bool Harvest(uint16_t completion, uint64_t sequence);
+  void HarvestAll();
+  void Complete(Pending& pending);
+  // `ready` is asked until it is true, for as long as polling pays.
+  bool PollAWhile(Clock::time_point deadline, absl::FunctionRef<bool()> ready) const;
+  bool WaitOnRing(uint16_t completion, uint64_t sequence, Clock::time_point deadline);
+  // `awaited` is the only launch that matters, or 0.
+  void SleepOnRing(Clock::time_point deadline, uint64_t awaited, absl::FunctionRef<bool()> awake);
   void SleepForCallbacks(const std::function<bool()>& awake);
   void KeepCallbackError(const std::exception_ptr& thrown);
   void OnResponse(v1::SessionResponse response);
   void OnEnded(const std::string& why);
   // With `mutex_` held.
   void OnNotice(Notice notice);
-  void Harvest(uint16_t completion);
-  void HarvestAll();
-  void Complete(Pending& pending);
-  void KeepError(const Pending& pending);
-  void KeepError(std::string_view context, const Error& error);
   void Wake();
   void WakeRing();
 
@@ -138,22 +149,22 @@ class Connection : public std::enable_shared_from_this<Connection> {
   v1::Welcome welcome_;
   bool uses_ring_ = false;
 
-  // Held from numbering a command until it is on its way. Taken before `mutex_`.
+  // These take no lock on the way of a launch through the ring.
+  Numbering numbering_;
+  CompletionTable completions_;
+  UnobservedErrors unobserved_;
+
+  // Keeps commands over gRPC, and launches with streams, in order. Taken before `mutex_`.
   std::mutex send_mutex_;
-  uint64_t next_sequence_ = 1;
 
   std::mutex mutex_;
   std::condition_variable answered_;
   uint64_t next_tag_ = 1;
   std::unordered_map<uint64_t, std::shared_ptr<Pending>> by_tag_;
-  std::array<std::shared_ptr<Pending>, ring::kCompletions> by_completion_;
-  std::vector<uint16_t> free_completions_;
   std::deque<Notice> notices_;
-  std::deque<Unobserved> unobserved_;
-  std::atomic<bool> has_unobserved_ = false;
   std::atomic<uint32_t> failures_seen_ = 0;
   std::optional<Error> farewell_;  // Why the session ended, or is about to.
-  std::atomic<bool> ended_ = false;
+  std::atomic<bool> ended_ = false;  // Then `farewell_` no longer changes.
   uint32_t callback_sleepers_ = 0;  // On the ring, where answers over gRPC must wake them too.
 
   // Set once, under both mutexes. With plain gRPC the ring serves only to order streams.

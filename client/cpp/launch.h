@@ -6,7 +6,6 @@
 #include <source_location>
 #include <span>
 #include <variant>
-#include <vector>
 
 #include "stfd/client.h"
 
@@ -28,7 +27,7 @@ struct StreamTicket {
 // A launch, whichever transport takes it.
 struct Launch {
   uint64_t prepared = 0;
-  std::vector<SlotBinding> bindings;
+  std::span<const SlotBinding> bindings;
   CachePolicy policy = CachePolicy::kDefault;
   std::source_location call_site;
   uint32_t loops = 0;  // Of its graph.
@@ -36,7 +35,8 @@ struct Launch {
   std::span<const FencePoint> signals;
   std::chrono::nanoseconds deadline{};
   std::optional<Drawing> drawing;
-  std::optional<StreamTicket> stream;
+  std::optional<CUstream_st*> stream;
+  std::optional<StreamTicket> ticket;  // Connection gets it for `stream`.
 };
 
 }  // namespace stfd::detail

@@ -17,14 +17,14 @@ struct Pending {
   std::optional<uint16_t> completion;
   uint64_t sequence = 0;
 
-  // Written under the connection's lock before `done`, and not after.
+  // Written by one thread before `done`, and not after.
   std::optional<Error> error;
   Report report;
   std::unique_ptr<v1::SessionResponse> response;
   std::atomic<bool> done = false;
 
   std::atomic<bool> observed = false;  // Its error has been thrown, or goes to a callback.
-  bool abandoned = false;              // Its future is gone. Under the connection's lock.
+  std::atomic<bool> half_gone = false;  // See UnobservedErrors::LetGo.
 };
 
 }  // namespace stfd::detail

@@ -32,7 +32,7 @@ PreparedState::PreparedState(const std::shared_ptr<Connection>& connection, Subm
       loops(graph.loops()),
       slot_by_name(graph.slot_by_name().begin(), graph.slot_by_name().end()) {}
 
-Future PreparedState::Launch(std::vector<SlotBinding> bindings, const LaunchOptions& options,
+Launch PreparedState::Describe(std::span<const SlotBinding> bindings, const LaunchOptions& options,
                              std::source_location call_site) const {
   Connection& connection = *handle.connection();
   if (!options.waits.empty() || !options.signals.empty()) connection.Require(kFences);
@@ -42,22 +42,24 @@ Future PreparedState::Launch(std::vector<SlotBinding> bindings, const LaunchOpti
   const auto& predicate = connection.options().cache_predicate;
   const CachePolicy policy =
       predicate && !predicate({name, tasks, call_site}) ? CachePolicy::kNever : options.cache;
-  return {handle.connection(),
-          connection.Send({handle.id(), std::move(bindings), policy, call_site, loops,
-                           options.waits, options.signals, options.deadline},
-                          options.stream)};
+  return {handle.id(), bindings, policy, call_site, loops, options.waits, options.signals,
+          options.deadline, std::nullopt, options.stream};
 }
 
-std::string PreparedState::Draw(std::vector<SlotBinding> bindings, Drawing drawing,
+Future PreparedState::Launch(std::span<const SlotBinding> bindings, const LaunchOptions& options,
+                             std::source_location call_site) const {
+  return {handle.connection(), handle.connection()->Send(Describe(bindings, options, call_site))};
+}
+
+std::string PreparedState::Draw(std::span<const SlotBinding> bindings, Drawing drawing,
                                 std::source_location call_site) const {
   Connection& connection = *handle.connection();
   connection.Require(kModel);
   connection.ThrowUnobserved();
   const std::shared_ptr<Pending> pending = connection.Send({.prepared = handle.id(),
-                                                            .bindings = std::move(bindings),
+                                                            .bindings = bindings,
                                                             .call_site = call_site,
-                                                            .drawing = drawing},
-                                                           std::nullopt);
+                                                            .drawing = drawing});
   connection.Finish(*pending);
   return pending->response->done().dot();
 }
@@ -125,16 +127,19 @@ Prepared::Prepared(Prepared&&) noexcept = default;
 Prepared& Prepared::operator=(Prepared&&) noexcept = default;
 Prepared::~Prepared() = default;
 
+const detail::PreparedState& Prepared::state() const {
+  if (state_ == nullptr) detail::ThrowInvalid("the prepared graph is empty or has been moved from");
+  return *state_;
+}
+
 Future Prepared::launch(std::span<const Binding> bindings, const LaunchOptions& options,
                         std::source_location call_site) const {
-  if (state_ == nullptr) detail::ThrowInvalid("the prepared graph is empty or has been moved from");
-  return state_->Launch(detail::BySlot(bindings, state_->slot_by_name), options, call_site);
+  return state().Launch(detail::BySlot(bindings, state().slot_by_name), options, call_site);
 }
 
 std::string Prepared::draw(const std::vector<Binding>& bindings, Drawing drawing,
                            std::source_location call_site) const {
-  if (state_ == nullptr) detail::ThrowInvalid("the prepared graph is empty or has been moved from");
-  return state_->Draw(detail::BySlot(bindings, state_->slot_by_name), drawing, call_site);
+  return state().Draw(detail::BySlot(bindings, state().slot_by_name), drawing, call_site);
 }
 
 }  // namespace stfd

@@ -12,6 +12,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "client/cpp/graph_builder.h"
 #include "client/cpp/handle.h"
+#include "absl/container/inlined_vector.h"
 
 namespace stfd::detail {
 
@@ -22,9 +23,12 @@ struct PreparedState {
   PreparedState(const std::shared_ptr<Connection>& connection, SubmitCache& submitted,
                 const GraphBuilder& graph, std::span<const SlotBinding> defaults);
 
-  Future Launch(std::vector<SlotBinding> bindings, const LaunchOptions& options,
+  // Checks the options. The result points into both arguments.
+  detail::Launch Describe(std::span<const SlotBinding> bindings, const LaunchOptions& options,
                 std::source_location call_site) const;
-  std::string Draw(std::vector<SlotBinding> bindings, Drawing drawing,
+  Future Launch(std::span<const SlotBinding> bindings, const LaunchOptions& options,
+                std::source_location call_site) const;
+  std::string Draw(std::span<const SlotBinding> bindings, Drawing drawing,
                    std::source_location call_site) const;
 
   Handle handle;
@@ -34,10 +38,12 @@ struct PreparedState {
   absl::flat_hash_map<std::string, uint32_t> slot_by_name;
 };
 
+using SlotBindings = absl::InlinedVector<SlotBinding, 64>;
+
 // Looks up the bindings' names in a map of them.
 template <typename Names>
-std::vector<SlotBinding> BySlot(std::span<const Binding> bindings, const Names& slot_by_name) {
-  std::vector<SlotBinding> result;
+SlotBindings BySlot(std::span<const Binding> bindings, const Names& slot_by_name) {
+  SlotBindings result;
   result.reserve(bindings.size());
   for (const Binding& binding : bindings) {
     const auto found = slot_by_name.find(binding.name);

@@ -1,6 +1,5 @@
 #include "client/cpp/ring_client.h"
 
-#include <sys/eventfd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -19,6 +18,71 @@ void PrefetchForWriting(const std::byte* line) {
 #endif
 }
 
+std::string_view FileOf(const Launch& launch) {
+  constexpr size_t kMaxFileBytes = 256;
+  const std::string_view file = launch.call_site.file_name();
+  return file.substr(file.size() - std::min(file.size(), kMaxFileBytes));
+}
+
+// `append` takes each piece, and pads it.
+void Encode(uint32_t slot, const AnyView& view, const auto& append) {
+  const struct {
+    ring::BindingRecord header;
+    uint64_t buffer, offset_bytes;
+  } fixed = {{slot, ring::BindingKind::kView, static_cast<uint8_t>(view.type()),
+              static_cast<uint16_t>(view.rank())},
+             view.buffer_id(),
+             view.offset_bytes()};
+  append(&fixed, sizeof(fixed));
+  append(view.shape().begin(), view.rank() * sizeof(int64_t));
+  append(view.strides().begin(), view.rank() * sizeof(int64_t));
+}
+
+void Encode(uint32_t slot, const Scalar& scalar, const auto& append) {
+  using enum ring::BindingKind;
+  static constexpr std::array kKinds = {kReal, kInteger, kUnsigned, kRaw};  // As in Scalar::Value.
+  ring::BindingRecord header{slot, kKinds[scalar.value().index()]};
+  std::visit(
+      [&]<typename T>(const T& value) {
+        if constexpr (std::is_arithmetic_v<T>) {
+          append(&header, sizeof(header));
+          append(&value, sizeof(value));
+        } else {
+          // No slot takes that many, so a longer struct is still refused.
+          header.count = std::min<size_t>(value.size(), std::numeric_limits<uint16_t>::max());
+          append(&header, sizeof(header));
+          append(value.data(), header.count);
+        }
+      },
+      scalar.value());
+}
+
+void Encode(ring::BindingKind kind, std::span<const FencePoint> points, const auto& append) {
+  for (const FencePoint& point : points) {
+    const struct {
+      ring::BindingRecord header;
+      uint64_t fence, value;
+    } record = {{.kind = kind}, point.fence, point.value};
+    append(&record, sizeof(record));
+  }
+}
+
+void EncodeBody(const Launch& launch, const auto& append) {
+  const std::string_view file = FileOf(launch);
+  append(file.data(), file.size());
+  for (const SlotBinding& binding : launch.bindings)
+    std::visit([&](const auto& value) { Encode(binding.slot, value, append); }, *binding.value);
+  Encode(ring::BindingKind::kWait, launch.waits, append);
+  Encode(ring::BindingKind::kSignal, launch.signals, append);
+  if (launch.deadline.count() != 0) {
+    const struct {
+      ring::BindingRecord header;
+      int64_t nanoseconds;
+    } record = {{.kind = ring::BindingKind::kDeadline}, launch.deadline.count()};
+    append(&record, sizeof(record));
+  }
+}
+
 }  // namespace
 
 RingClient::RingClient(int memory, posix::UniqueFd doorbell)
@@ -28,118 +92,51 @@ RingClient::RingClient(int memory, posix::UniqueFd doorbell)
   mapping_.Populate();
 }
 
-void RingClient::Append(const void* bytes, size_t size) {
-  const size_t at = record_.size();
-  record_.resize(at + ring::Padded(size));
-  std::memcpy(record_.data() + at, bytes, size);
+std::optional<uint32_t> RingClient::BytesFor(const Launch& launch) {
+  if (launch.drawing || launch.loops > ring::kLoopRecords) return std::nullopt;
+  size_t bytes = sizeof(ring::LaunchRecord);
+  EncodeBody(launch, [&](const void* /*piece*/, size_t size) { bytes += ring::Padded(size); });
+  if (bytes > ring::kMaxRecordBytes) return std::nullopt;
+  return bytes;
 }
 
-void RingClient::Append(uint32_t slot, const AnyView& view) {
-  const struct {
-    ring::BindingRecord header;
-    uint64_t buffer, offset_bytes;
-  } fixed = {{slot, ring::BindingKind::kView, static_cast<uint8_t>(view.type()),
-              static_cast<uint16_t>(view.rank())},
-             view.buffer_id(),
-             view.offset_bytes()};
-  Append(&fixed, sizeof(fixed));
-  Append(view.shape().begin(), view.rank() * sizeof(int64_t));
-  Append(view.strides().begin(), view.rank() * sizeof(int64_t));
-}
-
-void RingClient::Append(uint32_t slot, const Scalar& scalar) {
-  using enum ring::BindingKind;
-  constexpr std::array kKinds = {kReal, kInteger, kUnsigned, kRaw};  // As in Scalar::Value.
-  ring::BindingRecord header{slot, kKinds[scalar.value().index()]};
-  std::visit(
-      [&]<typename T>(const T& value) {
-        if constexpr (std::is_arithmetic_v<T>) {
-          Append(&header, sizeof(header));
-          Append(&value, sizeof(value));
-        } else {
-          // No slot takes that many, so a longer struct is still refused.
-          header.count = std::min<size_t>(value.size(), std::numeric_limits<uint16_t>::max());
-          Append(&header, sizeof(header));
-          Append(value.data(), header.count);
-        }
-      },
-      scalar.value());
-}
-
-void RingClient::Append(ring::BindingKind kind, std::span<const FencePoint> points) {
-  for (const FencePoint& point : points) {
-    const struct {
-      ring::BindingRecord header;
-      uint64_t fence, value;
-    } record = {{.kind = kind}, point.fence, point.value};
-    Append(&record, sizeof(record));
-  }
-}
-
-bool RingClient::Stage(const Launch& launch) {
-  if (launch.drawing || launch.loops > ring::kLoopRecords) return false;
-  constexpr size_t kMaxFileBytes = 256;
-  std::string_view file = launch.call_site.file_name();
-  file.remove_prefix(file.size() - std::min(file.size(), kMaxFileBytes));
-  file_bytes_ = file.size();
-  record_.resize(sizeof(ring::LaunchRecord));
-  Append(file.data(), file.size());
-  for (const SlotBinding& binding : launch.bindings) {
-    std::visit([&](const auto& value) { Append(binding.slot, value); }, *binding.value);
-    if (record_.size() > ring::kMaxRecordBytes) return false;
-  }
-  Append(ring::BindingKind::kWait, launch.waits);
-  Append(ring::BindingKind::kSignal, launch.signals);
-  if (launch.deadline.count() != 0) {
-    const struct {
-      ring::BindingRecord header;
-      int64_t nanoseconds;
-    } record = {{.kind = ring::BindingKind::kDeadline}, launch.deadline.count()};
-    Append(&record, sizeof(record));
-  }
-  return record_.size() <= ring::kMaxRecordBytes;
-}
-
-bool RingClient::HasRoom() const {
-  const auto fits = [this] {
-    return tail_ + record_.size() - known_head_ <= ring::kRecordAreaBytes;
-  };
-  if (!fits()) known_head_ = memory().control.head.load(std::memory_order_acquire);
-  return fits();
-}
-
-void RingClient::Publish(const Launch& launch, uint64_t sequence, uint16_t completion) {
-  const StreamTicket stream = launch.stream.value_or(StreamTicket());
+void RingClient::Write(const Launch& launch, uint32_t bytes, Numbering::Reservation place,
+                       uint16_t completion) const {
+  const StreamTicket stream = launch.ticket.value_or(StreamTicket());
   const size_t bindings = launch.bindings.size() + launch.waits.size() + launch.signals.size() +
                           (launch.deadline.count() != 0 ? 1 : 0);
-  const ring::LaunchRecord header{.bytes = static_cast<uint32_t>(record_.size()),
+  const ring::LaunchRecord header{.bytes = bytes,
                                   .kind = ring::kLaunchRecord,
                                   .header_bytes = sizeof(header),
-                                  .sequence = sequence,
+                                  .sequence = place.sequence,
                                   .prepared = launch.prepared,
                                   .completion = completion,
                                   .cache_policy = static_cast<uint8_t>(launch.policy),
-                                  .has_stream = static_cast<uint8_t>(launch.stream.has_value()),
+                                  .has_stream = static_cast<uint8_t>(launch.ticket.has_value()),
                                   .stream_pair = static_cast<uint16_t>(stream.pair),
-                                  .file_bytes = file_bytes_,
+                                  .file_bytes = static_cast<uint16_t>(FileOf(launch).size()),
                                   .stream_value = stream.value,
                                   .line = launch.call_site.line(),
                                   .bindings = static_cast<uint32_t>(bindings)};
-  std::memcpy(record_.data(), &header, sizeof(header));
-
   std::byte* area = memory().records.data();
-  const size_t at = tail_ % ring::kRecordAreaBytes;
-  const size_t before_end = std::min(record_.size(), ring::kRecordAreaBytes - at);
-  std::memcpy(area + at, record_.data(), before_end);
-  std::memcpy(area, record_.data() + before_end, record_.size() - before_end);
-  tail_ += record_.size();
-  memory().control.tail.store(tail_);
-  if (memory().control.engine_sleeping.load() != 0) eventfd_write(doorbell_.get(), 1);
+  uint32_t offset = place.offset;
+  // No word straddles the area's end.
+  const auto append = [&](const void* piece, size_t size) {
+    for (size_t at = 0; at < size; at += sizeof(uint64_t), offset += sizeof(uint64_t)) {
+      uint64_t word = 0;
+      const auto* from = static_cast<const std::byte*>(piece) + at;
+      size - at >= sizeof(word) ? std::memcpy(&word, from, sizeof(word))
+                                : std::memcpy(&word, from, size - at);
+      std::memcpy(area + offset % ring::kRecordAreaBytes, &word, sizeof(word));
+    }
+  };
+  append(&header, sizeof(header));
+  EncodeBody(launch, append);
 
   // While this launch runs, take the next record's lines back from the engine's core.
   constexpr size_t kLineBytes = 64;
   for (size_t line = 1; line <= 6; ++line)
-    PrefetchForWriting(area + (tail_ + line * kLineBytes) % ring::kRecordAreaBytes);
+    PrefetchForWriting(area + (offset + line * kLineBytes) % ring::kRecordAreaBytes);
 }
 
 void RingClient::ReadOutcome(Pending& pending) const {

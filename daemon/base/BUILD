@@ -36,6 +36,11 @@ stfd_library(
 )
 
 stfd_library(
+    name = "recycled",
+    hdrs = ["recycled.h"],
+)
+
+stfd_library(
     name = "heap_trimmer",
     srcs = ["heap_trimmer.cc"],
     hdrs = ["heap_trimmer.h"],

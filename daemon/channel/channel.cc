@@ -73,6 +73,7 @@ bool Channel::TrySend(Frame& frame) {
     Shutdown();
     return true;
   }
+  if (std::atomic<uint64_t>* sends = sends_) ++*sends;
   frame.sent += sent;
   if (frame.sent < packet.bytes.size()) return false;
   ++sent_;

@@ -44,6 +44,8 @@ class Channel {
                 std::vector<posix::UniqueFd> fds = {}) {
     return Send(Pack(message, std::move(fds)));
   }
+  // From now on each write to the socket adds to `count`, which outlives this channel.
+  void CountSendsIn(std::atomic<uint64_t>& count) { sends_ = &count; }
   // Whether the peer would get that message even if this process died now.
   bool HasSent(uint64_t number) const { return sent_ >= number; }
   // Waits until all has been sent.
@@ -79,6 +81,7 @@ class Channel {
   bool stopping_ = false;
   uint64_t given_ = 0;
   std::atomic<uint64_t> sent_ = 0;
+  std::atomic<std::atomic<uint64_t>*> sends_ = nullptr;
 
   // The receiver's.
   std::string input_;

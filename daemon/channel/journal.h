@@ -123,6 +123,8 @@ struct Domain {
   std::array<uint64_t, kRecentKeys> keys;
   // Of this engine, by device. The front reads them once it has exited, and zeroes them.
   std::array<Counters, kMaxDevices> counters;
+  // The front's. It grows whenever that has written to the channel, which saves the engine asking.
+  alignas(64) std::atomic<uint64_t> sends;
   std::array<Turn, kMaxDevices> turns;
   std::array<std::array<Lane, kLanesOfDevice>, kMaxDevices> lanes;
   std::array<Fence, limits::kFencesOfDomain> fences;

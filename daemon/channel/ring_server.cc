@@ -77,6 +77,15 @@ absl::Status DecodeBinding(Cursor& cursor, const ring::BindingRecord& record, Bi
 
 }  // namespace
 
+void RecordContents::Clear() {
+  constexpr size_t kManyItems = 2048;
+  if (bindings.capacity() + fences.capacity() > kManyItems) *this = {};
+  file = {};
+  bindings.clear();
+  fences.clear();
+  deadline_ns = 0;
+}
+
 absl::Status DecodeRecord(const ring::LaunchRecord& header, std::string_view record,
                           RecordContents& contents) {
   if (header.kind != ring::kLaunchRecord || header.header_bytes != sizeof(header)) {
@@ -166,7 +175,7 @@ absl::StatusOr<const ring::LaunchRecord*> RingServer::PeekSlow() {
 }
 
 void RingServer::Complete(uint16_t index, uint64_t sequence, const absl::Status& status,
-                          const Report& report) {
+                          const Report& report, absl::FunctionRef<void(std::atomic<uint32_t>&)> wake) {
   ring::Completion& completion = memory_.completions[index];
   ring::Outcome outcome{.outcome = static_cast<uint8_t>(report.outcome),
                         .reason = static_cast<uint8_t>(report.reason),
@@ -201,7 +210,14 @@ void RingServer::Complete(uint16_t index, uint64_t sequence, const absl::Status&
   }
   completion.outcome = outcome;
   completion.sequence.store(sequence, std::memory_order_release);
-  Announce(!status.ok());
+
+  ring::Control& control = memory_.control;
+  if (!status.ok()) ++control.failures;
+  ++control.completions;
+  const uint32_t sleepers = control.sleepers;
+  if (sleepers == 0) return;
+  const uint64_t awaited = control.awaited;
+  if (sleepers > 1 || awaited == 0 || awaited == sequence) wake(control.completions);
 }
 
 void RingServer::Announce(bool failure) {

@@ -12,11 +12,16 @@
 #include "posix/mapping.h"
 #include "posix/unique_fd.h"
 #include "stfd/v1/ring.h"
+#include "absl/functional/function_ref.h"
+#include "posix/futex.h"
 
 namespace stfd {
 
 // What follows the header of a launch's record.
 struct RecordContents {
+  // Keeps the memory of the lists, unless it is much.
+  void Clear();
+
   std::string_view file;  // Points into the record.
   std::vector<Binding> bindings;
   std::vector<FencePoint> fences;
@@ -66,9 +71,9 @@ class RingServer {
   bool HasCompleted(uint16_t index, uint64_t sequence) const {
     return memory_.completions[index].sequence.load() >= sequence;
   }
-  void Complete(uint16_t index, uint64_t sequence, const absl::Status& status,
-                const Report& report);
-
+  // `wake` gets the futex if a client sleeps on it.
+  void Complete(uint16_t index, uint64_t sequence, const absl::Status& status, const Report& report,
+                absl::FunctionRef<void(std::atomic<uint32_t>&)> wake = posix::FutexWakeAll);
   // Has the client look at its completions again, for an engine that died before it said so.
   void Announce(bool failure);
 
@@ -77,6 +82,11 @@ class RingServer {
 
   // After this the client rings the doorbell. Peek once more before sleeping.
   void SetSleeping(bool sleeping) { memory_.control.engine_sleeping.store(sleeping ? 1 : 0); }
+
+  void Advise(ring::Waiting waiting) {
+    if (memory_.control.waiting.load(std::memory_order_relaxed) != waiting)
+      memory_.control.waiting.store(waiting, std::memory_order_relaxed);
+  }
 
  private:
   absl::StatusOr<const ring::LaunchRecord*> PeekSlow();

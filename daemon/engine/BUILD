@@ -21,6 +21,7 @@ stfd_library(
         "//daemon/base:heap_trimmer",
         "//daemon/base:worker_pool",
         "//daemon/cache",
+        "//daemon/base:recycled",
         "//daemon/channel",
         "//daemon/device",
         "//daemon/quota",

@@ -198,9 +198,8 @@ bool IsLarge(const LinkedProgram& program, std::span<const View> views) {
 
 Async<absl::Status> Admission::FromRing(Command& command, ring::LaunchRecord header,
                                         std::string_view record) {
-  RecordContents contents;
-  constexpr uint32_t kUsualBindings = 6;  // Larger blocks are slow to allocate.
-  contents.bindings.reserve(std::min(header.bindings, kUsualBindings));
+  RecordContents& contents = command.client->record;
+  contents.Clear();
   absl::Status decoded = DecodeRecord(header, record, contents);
   if (!contents.fences.empty()) decoded.Update(AddFencePoints(command, contents.fences));
   CO_RETURN_IF_ERROR(decoded);
@@ -209,7 +208,7 @@ Async<absl::Status> Admission::FromRing(Command& command, ring::LaunchRecord hea
       SetOptions(command, header.cache_policy, contents.file, header.line, contents.deadline_ns));
   CO_ASSIGN_OR_RETURN(HeldGraph * held, HoldPrepared(command, header.prepared));
   if (held->loaded == nullptr) CO_RETURN_IF_ERROR(co_await Wake(*held));
-  const absl::Status bound = co_await Bind(command, *held->loaded, std::move(contents.bindings));
+  const absl::Status bound = co_await Bind(command, *held->loaded, contents.bindings);
   co_return bound.ok() ? bound : Labelled(*held->loaded->labels(), bound);
 }
 
@@ -264,7 +263,7 @@ Async<absl::Status> Admission::Launch(Command& command, v1::Launch& launch,
   for (const v1::Read& output : launch.outputs()) CO_RETURN_IF_ERROR(transfers.Add(output));
   auto bindings = DecodeBindings(graph->program(), launch.bindings());
   absl::Status bound = bindings.status();
-  if (bound.ok()) bound = co_await Bind(command, *graph, *std::move(bindings));
+  if (bound.ok()) bound = co_await Bind(command, *graph, *bindings);
   if (!bound.ok()) co_return Labelled(*graph->labels(), bound);
   transfers.SetFootprint();
   if (launch.drawing() == v1::DRAWING_UNSPECIFIED) co_return absl::OkStatus();
@@ -397,7 +396,7 @@ Async<absl::StatusOr<std::shared_ptr<const Layout>>> Admission::ResolveAndFuse(
 }
 
 Async<absl::Status> Admission::Bind(Command& command, PreparedGraph& graph,
-                                    std::vector<Binding> bindings) {
+                                    std::vector<Binding>& bindings) {
   if (absl::Status banned = probation_.CheckBans(command); !banned.ok()) {
     if (!command.readmitted) co_return banned;
     command.doom = std::move(banned);
@@ -418,7 +417,7 @@ Async<absl::Status> Admission::Bind(Command& command, PreparedGraph& graph,
   if (layout == nullptr) {
     CO_ASSIGN_OR_RETURN(layout, co_await ResolveAndFuse(command, graph, bindings));
     // See BufferTable::Forgive.
-    if (!command.readmitted) graph.Remember(std::move(bindings), layout, buffers, older);
+    if (!command.readmitted) graph.Remember(bindings, layout, buffers, older);
   }
   const Plan& plan = *layout->plan;
   Report& report = command.report;

@@ -53,7 +53,7 @@ class Admission {
   absl::Status SetOptions(Command& command, int policy, std::string_view file, uint32_t line,
                           uint64_t deadline_ns);
   Async<absl::Status> Wake(HeldGraph& graph);
-  Async<absl::Status> Bind(Command& command, PreparedGraph& graph, std::vector<Binding> bindings);
+  Async<absl::Status> Bind(Command& command, PreparedGraph& graph, std::vector<Binding>& bindings);
   // Also sees to the fused kernels that the Layout lacks.
   Async<absl::StatusOr<std::shared_ptr<const Layout>>> ResolveAndFuse(
       const Command& command, const PreparedGraph& graph, const std::vector<Binding>& bindings);

@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "daemon/engine/recycled.h"
+#include "daemon/base/recycled.h"
 
 namespace stfd {
 

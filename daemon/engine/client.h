@@ -75,6 +75,9 @@ struct Client {
   bool admitting = false;                                   // A command is with a worker.
   std::map<uint64_t, Keepsake> cancelled;                   // By sequence, until they are admitted.
 
+  RecordContents record;  // Of the launch that is being admitted. Kept for its memory.
+  Instant last_launch;  // Through the ring.
+
   // The Scheduler's: commands that wait for a stream or a fence, or behind such a one.
   std::vector<std::unique_ptr<Command>> held;
   Command* youngest = nullptr;  // Of its unfinished commands.

@@ -17,7 +17,7 @@
 #include "daemon/engine/fences.h"
 #include "daemon/engine/graph_instance.h"
 #include "daemon/engine/launch_status.h"
-#include "daemon/engine/recycled.h"
+#include "daemon/base/recycled.h"
 
 namespace stfd {
 
@@ -90,8 +90,8 @@ struct Command : Recycled {
   Instant since;  // When it entered the phase that `report` is to account for next.
 
   // Unfinished commands that it has hazards with.
-  absl::InlinedVector<Command*, 2> predecessors;
-  absl::InlinedVector<Command*, 2> successors;
+  absl::InlinedVector<Command*, 2, RecyclingAllocator<Command*>> predecessors;
+  absl::InlinedVector<Command*, 2, RecyclingAllocator<Command*>> successors;
 
   // The Launcher's.
   Lane* lane = nullptr;

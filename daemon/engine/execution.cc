@@ -25,6 +25,13 @@ const Arenas& ArenasOf(const Command& command, GraphInstance* instance) {
   return command.own_arenas != nullptr ? command.own_arenas->arenas : kNone;
 }
 
+// If a later patch is refused, the rest runs on streams, which loops and library calls would mind.
+bool PatchesWhileRunning(const BoundGraph& graph) {
+  const Plan& plan = graph.plan();
+  return graph.program().optimizations.overlapped_patching && plan.loops.empty() &&
+         plan.calls.empty() && !plan.driven;
+}
+
 }  // namespace
 
 void GiveArenas(Command& command, const GraphCache::Decision& decision, ArenaLease&& arenas) {
@@ -49,7 +56,8 @@ bool IsQuick(const GraphCache::Decision& decision, const Command& command) {
   if (plan.driven || plan.has_host_nodes || std::popcount(plan.device_mask) > 1) return false;
   if (action == Action::kReuse) {
     // Capturing a call again takes as long as patching hundreds of kernels.
-    return plan.segments.size() <= 1 &&
+    return plan.nodes.size() <= Topology::kMaxNodes &&
+ (plan.segments.size() <= 1 || plan.calls.empty()) &&
            (plan.calls.empty() || InstanceOf(decision)->HoldsCallsOf(*command.graph));
   }
   return action == Action::kBypass && plan.nodes.size() <= kFewNodes && plan.loops.empty() &&
@@ -86,10 +94,8 @@ bool Execute(Machine& machine, Command& command, const GraphCache::Decision& dec
     report.lost = instance->build_time();
     command.Account(report.building);
   } else {
-    const std::optional<uint32_t> patched = instance->Rebind(graph);
-    if (!patched) return false;
-    report.outcome = *patched == 0 ? CacheOutcome::kHit : CacheOutcome::kUpdated;
-    report.nodes_patched = *patched;
+    const size_t segments = PatchesWhileRunning(graph) ? 1 : graph.plan().segments.size();
+    if (!instance->Rebind(graph) || !instance->PatchSegments(graph, segments)) return false;
     Duration patching{};
     command.Account(patching);
     report.building += patching;
@@ -101,6 +107,10 @@ bool Execute(Machine& machine, Command& command, const GraphCache::Decision& dec
       PlanRunner({machine, queue, graph, ArenasOf(command, instance), instance,
                   command.launch_status ? &*command.launch_status : nullptr, command.times})
           .Run();
+  if (decision.action == Action::kReuse) {
+    report.nodes_patched = instance->patched();
+    report.outcome = report.nodes_patched == 0 ? CacheOutcome::kHit : CacheOutcome::kUpdated;
+  }
   // One that the engine drives has also waited for the device.
   if (decision.action == Action::kBypass && !graph.plan().driven && graph.plan().loops.empty())
     report.lost = Clock::now() - command.since;

@@ -80,23 +80,39 @@ bool GraphInstance::HoldsCallsOf(const BoundGraph& graph) {
   });
 }
 
-std::optional<uint32_t> GraphInstance::Rebind(const BoundGraph& graph) {
-  if (IsBoundTo(graph)) return 0;
+bool GraphInstance::Rebind(const BoundGraph& graph) {
+  // A launch that failed halfway has left it bound to no one graph.
+  if (state_ != State::kBound) return false;
+  patched_ = 0;
+  if (IsBoundTo(graph)) return true;
   FindStaleNodes(graph);
+  next_stale_ = 0;
+  state_ = State::kRebinding;
+  return true;
+}
+
+bool GraphInstance::PatchSegments(const BoundGraph& graph, size_t end) {
+  if (state_ != State::kRebinding) return state_ == State::kBound;
   const NodeSource source = graph.Source(arenas_.arenas);
   const std::vector<Plan::Segment>& segments = source.plan.segments;
-  uint32_t patched = 0;
-  for (size_t segment = 0; const uint32_t index : stale_) {
-    while (segment + 1 < segments.size() && segments[segment + 1].first_node <= index) ++segment;
-    if (segments[segment].needs_values) continue;
+  for (auto segment = segments.begin(); next_stale_ < stale_.size(); ++next_stale_) {
+    const uint32_t index = stale_[next_stale_];
+    if (end < segments.size() && index >= segments[end].first_node) return true;
+    if (index >= segment->first_node + segment->topology.nodes())
+      segment = std::ranges::upper_bound(segments, index, {}, &Plan::Segment::first_node) - 1;
+    if (segment->needs_values) continue;
     Node node = MakeNode(source, source.plan.nodes[index]);
     if (node == nodes_[index]) continue;
-    if (!segments_[segment]->Patch(index - segments[segment].first_node, node)) return std::nullopt;
+    if (!segments_[segment - segments.begin()]->Patch(index - segment->first_node, node)) {
+      state_ = State::kRefused;
+      return false;
+    }
     nodes_[index] = std::move(node);
-    ++patched;
+    ++patched_;
   }
   bound_ = {graph.planner, graph.layout, graph.scalars};
-  return patched;
+  state_ = State::kBound;
+  return true;
 }
 
 }  // namespace stfd

@@ -44,10 +44,12 @@ class GraphInstance final : public CachedGraph {
 
   absl::Status Build(Device& device, const BoundGraph& graph, Priority priority);
 
-  // Patches the nodes that differ, and counts them. `graph` has the same PlanKey. Empty if the
-  // device refused, after which this instance is of no use.
-  std::optional<uint32_t> Rebind(const BoundGraph& graph);
-
+  // Rebinding patches the nodes that differ: one call of Rebind, and then of PatchSegments until it
+  // has reached the last segment. `graph` has the same PlanKey. Each is false if the device has
+  // refused a patch, now or before, after which this instance is of no use.
+  bool Rebind(const BoundGraph& graph);
+  bool PatchSegments(const BoundGraph& graph, size_t end);
+  uint32_t patched() const { return patched_; }  // Since Rebind.
   // Whether Rebind would leave all library nodes as they are.
   bool HoldsCallsOf(const BoundGraph& graph);
 
@@ -68,6 +70,9 @@ class GraphInstance final : public CachedGraph {
   std::vector<Node> nodes_;
   std::vector<std::unique_ptr<Executable>> segments_;
   std::vector<uint32_t> stale_;
+  size_t next_stale_ = 0;
+  uint32_t patched_ = 0;
+  enum class State : uint8_t { kBound, kRebinding, kRefused } state_ = State::kBound;
   Duration build_time_{};
 };
 

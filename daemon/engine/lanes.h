@@ -10,6 +10,7 @@
 #include "daemon/device/priorities.h"
 #include "daemon/engine/command.h"
 #include "daemon/engine/event_loop.h"
+#include "daemon/base/recycled.h"
 
 namespace stfd {
 
@@ -20,7 +21,7 @@ struct Lane {
   Priority priority = Priority::kNormal;
   std::unique_ptr<Queue> queue;
   journal::Lane* noted = nullptr;
-  std::deque<Command*> launches;
+  RecycledDeque<Command*> launches;
   Instant busy_since;  // Of the first.
 };
 

@@ -19,7 +19,8 @@ class PlanRunner {
     Queue& queue;
     const BoundGraph& graph;
     const Arenas& arenas;
-    const GraphInstance* instance;  // With none, the nodes are issued straight.
+    // It may still have segments to patch. With none, the nodes are issued straight.
+ GraphInstance* instance;
     const LaunchStatus* status;     // If the plan has one.
     std::span<Duration> times;  // By node. If not empty, the nodes run one by one and add to it.
   };

@@ -41,7 +41,7 @@ PreparedGraph::PreparedGraph(std::shared_ptr<Planner> planner, v1::Labels labels
     : serial_(NextGraphSerial()),
       planner_(std::move(planner)),
       labels_(std::make_shared<const v1::Labels>(std::move(labels))),
-      scalars_(std::make_shared<std::vector<uint64_t>>(program().scalar_slots.size())),
+      scalars_(std::make_shared<ScalarWords>(program().scalar_slots.size())),
       stamps_(program().slots.size()) {}
 
 absl::StatusOr<std::unique_ptr<PreparedGraph>> PreparedGraph::Create(
@@ -97,12 +97,12 @@ absl::StatusOr<Scalars> PreparedGraph::ApplyScalars(std::vector<Binding>& bindin
     return program().slots[binding.slot].kind == SlotKind::kScalar;
   };
   ++stamp_;
-  std::shared_ptr<std::vector<uint64_t>> changed;
+  std::shared_ptr<ScalarWords> changed;
   for (const Binding& binding : bindings) {
     absl::Status valid = Check(binding);
     if (valid.ok() && is_scalar(binding)) {
       const Slot& slot = program().slots[binding.slot];
-      if (changed == nullptr) changed = std::make_shared<std::vector<uint64_t>>(*scalars_);
+      if (changed == nullptr) changed = CopyOf(*scalars_);
       if (const auto* number = std::get_if<Scalar>(&binding.value)) {
         valid = ConvertScalar(*number, slot,
                               std::span(*changed).subspan(slot.at, WordsFor(slot.bytes)));
@@ -153,7 +153,7 @@ uint64_t PreparedGraph::HashOf(const std::vector<Binding>& bindings) const {
 }
 
 bool PreparedGraph::StillHolds(Recent& recent, const BufferTable& buffers) const {
-  if (recent.layout->generation != planner_->generation()) return false;
+  if (!planner_->IsCurrent(*recent.layout)) return false;
   if (recent.removals == buffers.removals()) return true;
   // Ids are never used again, so a buffer that is still there is still the same.
   const auto exists = [&](const ViewSpec* view) {

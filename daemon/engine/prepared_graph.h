@@ -12,11 +12,17 @@
 #include "daemon/ir/bindings.h"
 #include "daemon/stf/planner.h"
 #include "stfd/v1/graph.pb.h"
+#include "daemon/base/recycled.h"
 
 namespace stfd {
 
 // The words of all scalar slots. Shared by the launches that change none.
-using Scalars = std::shared_ptr<const std::vector<uint64_t>>;
+using ScalarWords = RecycledVector<uint64_t>;
+using Scalars = std::shared_ptr<const ScalarWords>;
+
+inline std::shared_ptr<ScalarWords> CopyOf(const ScalarWords& words) {
+  return std::allocate_shared<ScalarWords>(RecyclingAllocator<ScalarWords>(), words);
+}
 
 // A program with one client's default bindings, and the Layouts of its latest launches.
 class PreparedGraph {

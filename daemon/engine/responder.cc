@@ -52,7 +52,7 @@ void Responder::Answer(Command& command) {
   if (std::exchange(command.answered, true)) return;
   if (command.completion) {
     return client.ring->Complete(*command.completion, command.sequence, command.status,
-                                 command.report);
+                                 command.report, [this](auto& futex) { crowd_.Wake(futex); });
   }
   channel::FromEngine message =
       ResponseTo(client.id, command.request, command.tag, OutcomeOf(command));

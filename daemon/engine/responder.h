@@ -8,13 +8,14 @@
 #include "daemon/engine/client.h"
 #include "daemon/engine/command.h"
 #include "daemon/engine/vault.h"
+#include "daemon/engine/crowd.h"
 
 namespace stfd {
 
 // Sends answers. An error of kind kEngineLost ends the process instead: only a new one recovers.
 class Responder {
  public:
-  Responder(Channel& channel, Vault& vault) : channel_(channel), vault_(vault) {}
+  Responder(Channel& channel, Vault& vault, Crowd& crowd) : channel_(channel), vault_(vault), crowd_(crowd) {}
 
   // `record_fds` are as for Vault::Send.
   void Reply(const Client& client, const channel::Request& request,
@@ -33,6 +34,7 @@ class Responder {
  private:
   Channel& channel_;
   Vault& vault_;
+  Crowd& crowd_;
 };
 
 }  // namespace stfd

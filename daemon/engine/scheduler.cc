@@ -86,7 +86,7 @@ absl::Status TakeInputs(Machine& machine, Command& command) {
     RETURN_IF_ERROR(WriteBytes(machine, input.where, input.bytes));
   if (command.scalars.empty()) return absl::OkStatus();
   RETURN_IF_ERROR(Read(machine, command.scalars));
-  auto words = std::make_shared<std::vector<uint64_t>>(*command.graph->scalars);
+  auto words = CopyOf(*command.graph->scalars);
   for (const Command::Transfer& scalar : command.scalars) {
     std::memcpy(&((*words)[scalar.word] = 0), scalar.bytes.data(), scalar.size);
   }

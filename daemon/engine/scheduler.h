@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 
 #include "daemon/device/device.h"
@@ -12,6 +11,7 @@
 #include "daemon/engine/shared_buffers.h"
 #include "daemon/engine/totals.h"
 #include "daemon/engine/undefined_bytes.h"
+#include "daemon/base/recycled.h"
 
 namespace stfd {
 
@@ -68,7 +68,7 @@ class Scheduler {
   Totals& totals_;
 
   // Scheduled commands own themselves, until Finish.
-  std::deque<Command*> unblocked_;
+  RecycledDeque<Command*> unblocked_;
   std::vector<Command*> hazards_;  // Scratch.
 };
 

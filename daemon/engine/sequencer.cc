@@ -57,6 +57,7 @@ Detached Sequencer::AdmitFromRing(Client& client, ring::LaunchRecord record) {
   if (record.has_stream != 0) stream = {record.stream_pair, record.stream_value};
   std::unique_ptr<Command> command = Open(client, record.sequence, stream);
   command->completion = record.completion;
+  client.last_launch = command->since;
   if (HasNumber(*command))
     command->status.Update(co_await admission_.FromRing(*command, record, client.ring->record()));
   Close(std::move(command), /*cancellable=*/true);

@@ -24,8 +24,7 @@ using std::chrono::microseconds;
 using std::chrono::milliseconds;
 
 // Rings and the device are polled all the time; these need a system call or the driver's lock.
-constexpr Duration kChannelInterval = microseconds(10);
-constexpr Duration kBusyChannelInterval = microseconds(40);
+constexpr Duration kChannelInterval = milliseconds(2);  // Unless the front has sent something.
 constexpr Duration kHealthInterval = milliseconds(2);
 constexpr Duration kSnapshotInterval = milliseconds(500);
 
@@ -47,7 +46,7 @@ class Engine {
         last_work = now;
         changed_ = true;
       } else if (now - last_work < poll_time_) {
-        posix::CpuRelax();
+        Pause(now, now - last_work);
       } else if (Sleep(now - last_work)) {
         last_work = Clock::now();
         changed_ = true;
@@ -58,6 +57,16 @@ class Engine {
  private:
   // Until it serves, what concerns clients is put aside in `held_back_`.
   enum class Phase : uint8_t { kHandover, kTakeover, kServing };
+
+  // Those whom we wait for may need this core.
+  void Pause(Instant now, Duration idle) {
+    constexpr Duration kYieldInterval = microseconds(10);
+    const bool crowded = crowd_.waiting() != ring::Waiting::kSpin;
+    if (now < next_yield_ || (!crowded && idle < ring::kSpinTime)) return posix::CpuRelax();
+    next_yield_ = now + kYieldInterval;
+    if (getenv("X_NOYIELD") == nullptr)  // XXX
+    sched_yield();
+  }
 
   bool Step(Instant now) {
     bool worked = scheduler_.Poll(now);
@@ -72,7 +81,7 @@ class Engine {
       }
     }
     worked |= loop_.ResumeReturned();
-    if (now >= next_channel_) worked |= PollChannel(now, worked);
+    if (now >= next_channel_ || journal_.sends != sends_seen_) worked |= PollChannel(now);
     worked |= shared_.Poll();
     if (closing_ > 0) worked |= RetireClients();
     // Not straight after other work, which may have made launches ready.
@@ -89,8 +98,10 @@ class Engine {
     return worked;
   }
 
-  bool PollChannel(Instant now, bool busy) {
+  bool PollChannel(Instant now) {
     if (stopping_) return false;
+    sends_seen_ = journal_.sends;
+    next_channel_ = {};
     std::vector<posix::UniqueFd> fds;
     switch (channel_.Receive(*message_, fds)) {
       case Channel::Result::kMessage:
@@ -105,9 +116,7 @@ class Engine {
       case Channel::Result::kNothing:
         break;
     }
-    next_channel_ = now + (launcher_.busy().size() > 1 ? kBusyChannelInterval : kChannelInterval);
-    // On a crowded machine, those whom we wait for may need this core.
-    if (!busy) sched_yield();
+    next_channel_ = now + kChannelInterval;
     return false;
   }
 
@@ -118,9 +127,19 @@ class Engine {
       if (!health.ok()) responder_.DieIfFatal(Fail(ErrorKind::kEngineLost, health.message()));
     }
     for (Lane* lane : launcher_.busy()) WatchLongLaunch(*lane, now);
+    AdviseClients(now);
     probation_.Expire(now);
     arenas_.Trim(now);
     if (changed_ && now >= next_snapshot_) SendSnapshot(0);
+  }
+
+  void AdviseClients(Instant now) {
+    crowd_.Count(std::ranges::count_if(clients_.all(), [&](const auto& client) {
+      return client->unfinished > 0 || now - client->last_launch < Crowd::kBusyTime;
+    }));
+    for (const std::unique_ptr<Client>& client : clients_.all()) {
+      if (client->ring != nullptr) client->ring->Advise(crowd_.waiting());
+    }
   }
 
   // True if the last look found work.
@@ -350,7 +369,8 @@ class Engine {
   journal::Domain& journal_;
   EventLoop loop_;
   Vault vault_{channel_};
-  Responder responder_{channel_, vault_};
+  Crowd crowd_;
+  Responder responder_{channel_, vault_, crowd_};
   Totals totals_{journal_};
   Probation probation_;
   Maintenance maintenance_{loop_};
@@ -388,6 +408,8 @@ class Engine {
   Duration poll_time_{};
   bool stopping_ = false;
   bool changed_ = false;  // Since the last snapshot.
+  uint64_t sends_seen_ = 0;
+  Instant next_yield_;
   Instant next_channel_;
   Instant next_health_;
   Instant next_snapshot_;
@@ -397,6 +419,7 @@ class Engine {
 
 void Serve(Machine& machine, Channel& channel, journal::Domain& journal) {
   const HeapTrimmer trimmer;
+  const Recycler recycler;
   Engine(machine, channel, journal).Run();
 }
 

@@ -24,7 +24,10 @@ void Totals::Count(const Command& command) {
                              &command.call_site->counters}) {
     counters->Add(command.report);
   }
-  const uint64_t launches = ++command.graph->planner->launches;
+  const Planner& planner = *command.graph->planner;
+  if (planner.program().optimizations.overlapped_patching)
+    planner.habit.Note(command.report, command.policy);
+  const uint64_t launches = ++planner.launches;
   if (HasProvedHot(launches)) Favour(command.client->uid, command.program);
   if (command.pins) Favour(command.client->uid, command.program).set_pinned(true);
 }

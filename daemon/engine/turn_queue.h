@@ -3,13 +3,13 @@
 
 #include <array>
 #include <cstdint>
-#include <deque>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "daemon/channel/journal.h"
 #include "daemon/engine/command.h"
 #include "daemon/quota/fair_shares.h"
+#include "daemon/base/recycled.h"
 
 namespace stfd {
 
@@ -18,7 +18,7 @@ struct Contender : FairShares::Member {
   uint32_t user_weight = 1;
   uint32_t launches = 0;  // On lanes.
   uint32_t lanes = 0;
-  std::deque<Command*> ready;
+  RecycledDeque<Command*> ready;
 };
 
 constexpr size_t IndexOf(Priority priority) { return static_cast<size_t>(priority) - 1; }

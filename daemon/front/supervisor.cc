@@ -96,6 +96,7 @@ Supervisor::Life Supervisor::Attend(EngineProcess& engine) {
   std::unique_lock lock(mutex_);
   if (stopping_) return life;
   engine_ = &engine;
+  engine.channel().CountSendsIn(journal_->sends);
   engine.channel().Send(journal_message_);
   lock.unlock();
   setup_.engine_came_or_went();

@@ -151,6 +151,7 @@ absl::Status CheckOperation(const Program& program, const Operation& operation) 
     case OpKind::kAlgorithm:
     case OpKind::kLinearAlgebra:
       return CheckLibraryTypes(program, operation);
+    case OpKind::kAbsent:
     case OpKind::kRepeat:
     case OpKind::kKernel:  // Checked against its module, by the engine.
       break;

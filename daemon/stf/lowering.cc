@@ -4,11 +4,14 @@
 #include <utility>
 
 #include "daemon/stf/plan_builder.h"
+#include "daemon/stf/cutting.h"
 
 namespace stfd {
 
-Plan Lower(const LinkedProgram& program, const Signature& signature) {
-  PlanBuilder builder(program, signature.aliases);
+namespace {
+
+Plan LowerInSegments(const LinkedProgram& program, const Signature& signature, uint32_t nodes) {
+  PlanBuilder builder(program, signature.aliases, nodes);
   std::vector<Touch> touches;
   for (uint32_t index = 0; index < program.tasks.size(); ++index) {
     PlanBuilder::Item item{{index, signature.forms[index], signature.device}};
@@ -27,6 +30,15 @@ Plan Lower(const LinkedProgram& program, const Signature& signature) {
     builder.Add(item, touches);
   }
   return std::move(builder).Finish(signature.device);
+}
+
+}  // namespace
+
+Plan Lower(const LinkedProgram& program, const Signature& signature) {
+  Plan whole = LowerInSegments(program, signature, Topology::kMaxNodes);
+  if (!signature.cut) return whole;
+  Plan cut = LowerInSegments(program, signature, kCutSegmentNodes);
+  return IsCheapCut(whole, cut) ? std::move(cut) : std::move(whole);
 }
 
 }  // namespace stfd

@@ -16,6 +16,7 @@ struct Signature {
   std::vector<bool> on_host;  // Likewise.
   Aliases aliases;            // Likewise.
   Place device = 0;           // Where a task runs if nothing speaks for another.
+  bool cut = false;           // Only for Lower. See cutting.h.
   // Only for Expand: the sizes, the quotas, and how the views lie relative to each other.
   std::vector<int64_t> geometry;
 

@@ -24,14 +24,14 @@ uint32_t PlacesOf(const PlanBuilder::Item& item) {
 
 }  // namespace
 
-PlanBuilder::PlanBuilder(const LinkedProgram& program, const Aliases& aliases)
-    : program_(program), overlaps_(aliases), next_key_(aliases.group.size()) {
+PlanBuilder::PlanBuilder(const LinkedProgram& program, const Aliases& aliases, uint32_t segment_nodes)
+    : program_(program), overlaps_(aliases), segment_nodes_(segment_nodes), next_key_(aliases.group.size()) {
   scopes_.push_back({DependencyFinder(overlaps_, program_.optimizations.edge_reduction)});
 }
 
 void PlanBuilder::MakeRoom(size_t nodes, uint64_t driver_nodes) {
   const Part& part = scope().open;
-  if (part.items.size() + nodes > Topology::kMaxNodes ||
+  if (part.items.size() + nodes > segment_nodes_ ||
       part.driver_nodes + driver_nodes > Topology::kMaxDriverNodes) {
     CloseSegment();
   }

@@ -24,7 +24,8 @@ class PlanBuilder {
   };
 
   // Both outlive it.
-  PlanBuilder(const LinkedProgram& program, const Aliases& aliases);
+  PlanBuilder(const LinkedProgram& program, const Aliases& aliases,
+ uint32_t segment_nodes = Topology::kMaxNodes);
   PlanBuilder(const PlanBuilder&) = delete;
   PlanBuilder& operator=(const PlanBuilder&) = delete;
 
@@ -82,6 +83,7 @@ class PlanBuilder {
 
   const LinkedProgram& program_;
   const OverlapIndex overlaps_;
+  const uint32_t segment_nodes_;
   Plan plan_;
   std::deque<Scope> scopes_;  // Those past `depth_` are kept for their memory.
   size_t depth_ = 0;

@@ -90,11 +90,13 @@ absl::StatusOr<std::shared_ptr<const Layout>> Planner::Resolve(
     LaunchCheck check_launch, CostLookup cost_of) {
   auto layout = std::make_shared<Layout>();
   layout->generation = generation();
+  layout->cut = habit.cuts();
   Frame& frame = layout->frame;
   frame.views = std::move(views);
   RETURN_IF_ERROR(ResolveSizes(program_, std::move(bound_sizes), frame));
   ASSIGN_OR_RETURN(Analysis analysis, Analyse(frame, fleet.least_busy, check_launch));
 
+  analysis.signature.cut = layout->cut && analysis.plain;
   std::vector<Footprint::Entry> entries;
   entries.reserve(frame.views.size());
   for (size_t at = 0; at < frame.views.size(); ++at) {
@@ -147,6 +149,7 @@ bool Planner::PlanRewritten(Layout& layout, const Signature& signature, const Fl
   absl::StatusOr<Analysis> analysis =
       variant->planner->Analyse(layout.frame, signature.device, check_launch);
   if (!analysis.ok()) return false;
+  analysis->signature.cut = layout.cut && analysis->plain;
   auto plan = variant->planner->MakePlan(layout.frame, *std::move(analysis), fleet, cost_of);
   if (!plan.ok()) return false;
   layout.plan = *std::move(plan);

@@ -14,6 +14,7 @@
 #include "daemon/stf/linked_program.h"
 #include "daemon/stf/lowering.h"
 #include "daemon/stf/fusion/rewriting.h"
+#include "daemon/stf/cutting.h"
 
 namespace stfd {
 
@@ -31,6 +32,7 @@ struct Layout {
   std::shared_ptr<const Planner> rewritten;
   uint32_t generation = 0;  // See Planner::generation.
   bool awaits_kernels = false;
+  bool cut = false;  // PatchingHabit::cuts at the time.
 };
 
 // Makes the Layouts of one program, and remembers the Plans of recent signatures. Thread-safe.
@@ -49,6 +51,9 @@ class Planner {
 
   // Grows whenever Resolve may have a better Layout to give. While it is 0, nothing is rewritten.
   uint32_t generation() const { return generation_.load(std::memory_order_acquire); }
+  bool IsCurrent(const Layout& layout) const {
+    return layout.generation == generation() && layout.cut == habit.cuts();
+  }
   bool CanGain() const { return !facts_.empty(); }
   // To begin rewriting, and after kernels have been delivered.
   void Reconsider() { ++generation_; }
@@ -57,6 +62,7 @@ class Planner {
   // The largest Layout::bulk that has run briefly since one ran long. The engine's thread keeps it.
   mutable double brief_bulk = -1;
   mutable uint64_t launches = 0;  // Likewise.
+  mutable PatchingHabit habit;
 
  private:
   struct Known {

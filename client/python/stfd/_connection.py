@@ -203,6 +203,30 @@ class Connection:
         if ring.words[_ring.ENGINE_SLEEPING]:
             ring.wake_engine()
 
+    def publish_all(self, ring: _ring.Ring, launches: list[tuple[Pending, _ring.Record]]) -> None:
+        """Hold `sending`. The tail is stored once for as many as there is room for."""
+        free, left = self._free_completions, launches[::-1]
+        while left:
+            self.wait_for_ring_room(ring, left[-1][1][0])
+            with self._lock:
+                if self.ended:
+                    raise self.ended.reworded()
+                tail = ring.longs[_ring.TAIL]
+                try:
+                    while left and free and tail + left[-1][1][0] <= ring.room_until:
+                        pending, (size, head, prepared, rest) = left.pop()
+                        sequence, completion = self._next_sequence, free[0]
+                        ring.stage(tail, _ring.NUMBERED(head, sequence, prepared, completion) + rest)
+                        del free[0]
+                        pending.sequence = sequence
+                        pending.completion = completion
+                        self._next_sequence = sequence + 1
+                        self.in_ring[sequence] = pending
+                        tail += size
+                finally:  # Also after Ctrl-C.
+                    ring.longs[_ring.TAIL] = tail
+            ring.wake_engine()
+
     def poll(self, pending: Pending) -> bool:
         ring = self.ring
         if pending.done or pending.completion < 0 or ring is None:
@@ -227,7 +251,8 @@ class Connection:
             seconds = -1 if timeout is None else min(max(timeout, 0), threading.TIMEOUT_MAX)
             return gate.acquire(timeout=seconds)
         longs, at, sequence = ring.longs, _ring.SEQUENCE_INDEX[pending.completion], pending.sequence
-        for _ in _SPINS:
+        crowded = ring.words[_ring.WAITING] == _ring.SLEEP_AT_ONCE
+        for _ in () if crowded else _SPINS:
             if longs[at] == sequence:
                 self._harvest(ring, pending)
                 return True
@@ -238,7 +263,7 @@ class Connection:
             now = time.monotonic()
             if now >= deadline:
                 return False
-            if now - start < self._poll_time:
+            if now - start < self._poll_time and not crowded:
                 _posix.yield_core()
             else:
                 ring.sleep(lambda: self.poll(pending), min(deadline - now, NAP_SECONDS))

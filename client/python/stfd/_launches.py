@@ -66,9 +66,14 @@ def plain_record(prepared: int, file: str, line: int) -> _ring.Record:
     return _ring.launch_record(prepared, 0, None, _file_name(file), line, [])
 
 
-def send_by_ring(session: Session, launch: Launch) -> bool:
-    """False if it does not fit."""
-    pending, prepared, bindings, options, streams, path, line = launch
+def record_without_options(prepared: int, bindings: Bindings, file: str, line: int) -> _ring.Record | None:
+    """None if it does not fit the ring."""
+    parts = _binding_records(bindings)
+    record = _ring.launch_record(prepared, 0, None, _file_name(file), line, parts or [])
+    return None if parts is None or record[0] > _ring.MAX_RECORD_BYTES else record
+
+
+def _binding_records(bindings: Bindings) -> list[bytes] | None:
     parts = []
     for slot, value in bindings.items():
         if isinstance(value, Array):
@@ -77,12 +82,21 @@ def send_by_ring(session: Session, launch: Launch) -> bool:
             parts.append(_REAL(slot, _ring.REAL, value))
         elif isinstance(value, bytes):
             if len(value) >= 2**16:
-                return False
+                return None
             parts.append(_BINDING(slot, _ring.RAW, 0, len(value)) + _ring.padded(value))
         elif value < 2**63:
             parts.append(_INTEGER(slot, _ring.INTEGER, value))
         else:
             parts.append(_UNSIGNED(slot, _ring.UNSIGNED, value))
+    return parts
+
+
+def send_by_ring(session: Session, launch: Launch) -> bool:
+    """False if it does not fit."""
+    pending, prepared, bindings, options, streams, path, line = launch
+    parts = _binding_records(bindings)
+    if parts is None:
+        return False
     if options is not PLAIN:
         parts += [_FENCE(_ring.WAIT, point.fence.id, point.value) for point in options.waits]
         parts += [_FENCE(_ring.SIGNAL, point.fence.id, point.value) for point in options.signals]

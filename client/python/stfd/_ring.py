@@ -25,6 +25,8 @@ _RECORDS_AT = 143360
 # Indices into `longs` and into `words`.
 TAIL, _HEAD = 0, 128 // 8
 _SLEEPERS, ENGINE_SLEEPING, _COMPLETED, FAILURES = 64 // 4, 192 // 4, 256 // 4, 320 // 4
+WAITING = 196 // 4
+SLEEP_AT_ONCE = 2  # One of its values.
 
 # A record's header, in two parts. All of the second is known before the record is numbered.
 NUMBERED = struct.Struct("<QQQH").pack

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -138,6 +138,14 @@ class Prepared:
             values[slot] = given
         return values
 
+    def _record_for(self, values: dict[int, Value], caller: FrameType) -> _ring.Record | None:
+        """None unless the record is all that the launch needs."""
+        if not self._is_plain or self._session.shares_gpu_memory or np.ndarray in map(type, values.values()):
+            return None
+        bindings: Any = values
+        file, line = caller.f_code.co_filename, caller.f_lineno
+        return _launches.record_without_options(self._handle.id, bindings, file, line)
+
     def _draw(self, values: dict[int, Value], timed: bool, caller: FrameType) -> str:
         options = Options(drawing=DRAWINGS.number("timed" if timed else "only"))
         future = self._launch(values, (), options, None if timed else False, caller)
@@ -205,6 +213,45 @@ class Prepared:
         # Asking a framework for its stream takes microseconds, so each is asked once.
         sources = {array._stream_source() for array in arrays if isinstance(array, Array)}
         return list({s: None for source in sources if source for s in source[0](source[1])})
+
+
+def launch_all(
+    session: Session, launches: Iterable[LaunchItem], caller: FrameType
+) -> list[Future]:
+    """See Client.launch_all."""
+    connection = session.connection
+    connection.check()
+    checked = []
+    for item in launches:
+        prepared, bindings = item if isinstance(item, tuple) and len(item) == 2 else (item, None)
+        if not isinstance(prepared, Prepared) or prepared._session is not session:
+            raise InvalidArgumentError(
+                "each launch is a Prepared of this client, alone or paired with its bindings"
+            )
+        options = options_of(session, prepared._graph, caller, None, (), (), None)
+        checked.append((prepared, prepared._resolve(bindings or {}), options))
+
+    futures: list[Future] = []
+    records: list[tuple[Pending, _ring.Record]] = []
+
+    def flush() -> None:
+        if records and connection.ring:
+            with connection.sending:
+                connection.publish_all(connection.ring, records)
+            futures.extend(Future(session, pending) for pending, _ in records)
+            records.clear()
+
+    for prepared, values, options in checked:
+        if options is PLAIN and (record := prepared._record_for(values, caller)):
+            records.append((Pending(), record))
+        else:
+            flush()
+            futures.append(prepared._launch(values, (), options, None, caller))
+    flush()
+    return futures
+
+
+LaunchItem = Prepared | tuple[Prepared, Mapping[Any, Any] | None]
 
 
 def options_of(

@@ -16,6 +16,8 @@ stfd_library(
         "captured_call.h",
         "driver.cc",
         "driver.h",
+        "early_starts.cc",
+        "early_starts.h",
         "executable.h",
         "fault_alarm.cc",
         "fault_alarm.h",
@@ -65,6 +67,7 @@ stfd_library(
     ],
     deps = [
         ":builtins_image",
+        "//daemon/base:recycled",
         "//daemon/base:worker_pool",
         "//daemon/device",
         "//daemon/device:support",

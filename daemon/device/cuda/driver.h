@@ -162,6 +162,7 @@ struct Context {
   // Every entry point of the back end calls this first, because any thread may call it.
   void MakeCurrent() const;
   int Attribute(CUdevice_attribute attribute) const;
+  bool HasEarlyLaunch() const { return ComputeCapability() >= 90; }
   int ComputeCapability() const;
 };
 

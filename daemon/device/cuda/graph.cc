@@ -8,6 +8,7 @@
 #include "daemon/base/errors.h"
 #include "daemon/device/cuda/node_params.h"
 #include "daemon/device/profiler.h"
+#include "daemon/device/cuda/module.h"
 
 namespace stfd::cuda {
 namespace {
@@ -64,13 +65,15 @@ absl::StatusOr<std::unique_ptr<CudaExecutable>> CudaExecutable::Create(const Res
   if (result->simple_ && resources.devices[home].bands[priority].has_ranks()) {
     result->ranks_ = LibraryChain::Ranks(graph);
   }
+  result->early_launch_ = graph.early_launch && result->context_.HasEarlyLaunch();
+  if (result->simple_ && result->early_launch_) result->early_starts_ = EarlyStarts(graph);
   result->parts_.resize(graph.nodes.size());
   result->light_ = result->simple_ && result->ranks_.empty() && IsLight(graph.nodes, home);
   ASSIGN_OR_RETURN(const std::vector<CUgraphNode> leaves,
                    result->AddAll(graph, 0, graph.nodes.size(), result->graph_, home));
   // Beside a neighbour that fills the chip, each kernel waits for its turn. One more must not
   // count for much.
-  constexpr size_t kNodesWorthABeacon = 4;
+  static const size_t kNodesWorthABeacon = getenv("X_BEACON") ? 1 : 4;  // XXX
   if (result->light_ && graph.nodes.size() >= kNodesWorthABeacon)
     RETURN_IF_ERROR(result->AddBeacon(leaves, graph.nodes.back()));
   result->context_.MakeCurrent();
@@ -120,12 +123,11 @@ std::optional<Milestone> CudaExecutable::EndOfLastLaunch() const {
 }
 
 absl::Status CudaExecutable::AddBeacon(std::span<const CUgraphNode> leaves, const Node& last) {
-  constexpr int kHopper = 90;
   const Resources::OfDevice& device = resources_.devices[context_.place];
   beacon_ = device.beacons->Take();
   if (beacon_ == nullptr) return absl::OkStatus();
   const bool early =
-      leaves.size() == 1 && LetsNextStartEarly(last) && context_.ComputeCapability() >= kHopper;
+      leaves.size() == 1 && LetsNextStartEarly(last) && early_launch_;
   ASSIGN_OR_RETURN(CUgraphNode added,
                    AddKernel({.place = context_.place}, graph_, early ? leaves.first(0) : leaves,
                              device.builtins.Beacon(beacon_->arguments)));
@@ -173,7 +175,13 @@ absl::StatusOr<std::vector<CUgraphNode>> CudaExecutable::AddAll(const NodeGraph&
 
 absl::Status CudaExecutable::Add(Part& part, const Position& at, const KernelNode& node) {
   if (part.place == kHost) return AddHostTask(part, at);
-  ASSIGN_OR_RETURN(part.first, AddKernel(part, at.graph, at.after, node));
+  const bool early = early_starts_.StartsEarly(at.index);
+  ASSIGN_OR_RETURN(part.first, AddKernel(part, at.graph, early ? at.after.first(0) : at.after, node,
+                                         early_starts_.GateOf(at.index)));
+  if (early) {
+    RETURN_IF_ERROR(
+        CU(cuGraphAddDependencies, at.graph, at.after.data(), &part.first, &kEarlyEdge, 1));
+  }
   if (ranks_.empty()) return absl::OkStatus();
   // In such a graph a kernel has not its stream's priority, but the lowest.
   const CUlaunchAttributeValue value{.priority = BandOf(part).PriorityOf(ranks_[at.index])};
@@ -184,9 +192,19 @@ bool CudaExecutable::Update(const Part& part, const KernelNode& node) {
   if (part.unrolled_at != 0) {
     return loop_parts_[part.detail].unrolled->PatchKernel(executable_, part.unrolled_at - 1, node);
   }
-  if (part.place != kHost) return UpdateKernel(part, part.first, node);
-  host_parts_[part.detail].next.node = node;
-  return true;
+  if (part.place == kHost) {
+    host_parts_[part.detail].next.node = node;
+    return true;
+  }
+  const auto index = static_cast<uint32_t>(&part - parts_.data());
+  // Another would not wait for the one before it.
+  if (early_starts_.StartsEarly(index) && !FunctionOf(*node.kernel).gated) return false;
+  if (const std::optional<uint32_t> before = early_starts_.Note(index, node);
+      before && !UpdateKernel(part, parts_[*before].first, early_starts_.NodeAt(*before),
+                              early_starts_.GateOf(*before))) {
+    return false;
+  }
+  return UpdateKernel(part, part.first, node, early_starts_.GateOf(index));
 }
 
 // In a loop's body, copies and fills are kernels. Driver 580 takes its own nodes there on the first
@@ -253,7 +271,7 @@ absl::Status CudaExecutable::Add(Part& part, const Position& at, const LoopNode&
   const KernelNode end_round = builtins.EndRound(node, loop.handle);
   if (!serial_ && UnrolledBody::Suits(at.source, at.index)) {
     loop.unrolled = std::make_unique<UnrolledBody>(band, builtins.end_inner_round());
-    RETURN_IF_ERROR(loop.unrolled->Build(ContextOf(part), at.source, at.index, end_round, body));
+    RETURN_IF_ERROR(loop.unrolled->Build(early_launch_, at.source, at.index, end_round, body));
     for (uint32_t i = 1; i <= node.body_nodes; ++i) {
       parts_[at.index + i] = {.fixed = FixedPartOf(at.source.nodes[at.index + i]),
                               .detail = static_cast<uint16_t>(loop_parts_.size()),
@@ -292,8 +310,8 @@ absl::Status CudaExecutable::Add(Part& part, const Position& at, const LibraryNo
   RETURN_IF_ERROR(
       chain.Build(call, at.graph, at.after,
                   {.rank = ranks_.empty() ? std::nullopt : std::optional(ranks_[at.index]),
-                   .early_inside = simple_,
-                   .early_first = simple_ && follows_call}));
+                   .early_inside = simple_ && early_launch_,
+                   .early_first = simple_ && early_launch_ && follows_call}));
   part.first = chain.first();
   part.last = chain.last();
   return absl::OkStatus();
@@ -329,9 +347,9 @@ absl::Status CudaExecutable::AddHostTask(Part& part, const Position& at) {
 
 absl::StatusOr<CUgraphNode> CudaExecutable::AddKernel(const Part& part, CUgraph graph,
                                                       std::span<const CUgraphNode> after,
-                                                      const KernelNode& node) const {
+                                                      const KernelNode& node, uint64_t gate) const {
   ASSIGN_OR_RETURN(CUgraphNode added,
-                   BandOf(part).AddKernel(graph, after, *KernelParams(node).get()));
+                   BandOf(part).AddKernel(graph, after, *KernelParams(node, gate).get()));
   const LaunchConfig config(node.shape, nullptr);
   for (const CUlaunchAttribute& attribute : config.attributes()) {
     RETURN_IF_ERROR(CU(cuGraphKernelNodeSetAttribute, added, attribute.id, &attribute.value));
@@ -339,8 +357,8 @@ absl::StatusOr<CUgraphNode> CudaExecutable::AddKernel(const Part& part, CUgraph 
   return added;
 }
 
-bool CudaExecutable::UpdateKernel(const Part& part, CUgraphNode target, const KernelNode& node) {
-  return BandOf(part).PatchKernel(executable_, target, *KernelParams(node).get());
+bool CudaExecutable::UpdateKernel(const Part& part, CUgraphNode target, const KernelNode& node, uint64_t gate) {
+  return BandOf(part).PatchKernel(executable_, target, *KernelParams(node, gate).get());
 }
 
 const Band& CudaExecutable::BandOf(const Part& part) const {

@@ -10,6 +10,7 @@
 #include "daemon/device/cuda/unrolled_body.h"
 #include "daemon/device/device.h"
 #include "daemon/device/patching.h"
+#include "daemon/device/cuda/early_starts.h"
 
 namespace stfd::cuda {
 
@@ -89,8 +90,8 @@ class CudaExecutable final : public Launchable {
   absl::Status AddHostTask(Part& part, const Position& at);
   absl::StatusOr<CUgraphNode> AddKernel(const Part& part, CUgraph graph,
                                         std::span<const CUgraphNode> after,
-                                        const KernelNode& node) const;
-  bool UpdateKernel(const Part& part, CUgraphNode target, const KernelNode& node);
+                                        const KernelNode& node, uint64_t gate = 0) const;
+  bool UpdateKernel(const Part& part, CUgraphNode target, const KernelNode& node, uint64_t gate = 0);
   const Context& ContextOf(const Part& part) const;
   const Band& BandOf(const Part& part) const;
   const Builtins& BuiltinsOf(const Part& part) const;
@@ -108,6 +109,8 @@ class CudaExecutable final : public Launchable {
   // It has a few kernels, and its copies and fills are small. Those become kernels too, because
   // the driver launches a graph of kernels alone in less than half the time.
   bool light_ = false;
+  bool early_launch_ = false;  // It is allowed, and the GPU has it.
+  EarlyStarts early_starts_;
   Beacons::Beacon* beacon_ = nullptr;  // Its last kernel, if it has one.
   std::vector<uint8_t> ranks_;         // By node, if any has one. See Band::PriorityOf.
   CUevent ended_ = nullptr;            // Follows each launch, if there are host nodes.

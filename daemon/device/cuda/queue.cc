@@ -5,7 +5,6 @@
 #include <chrono>
 #include <thread>
 
-#include <deque>
 #include <optional>
 #include <utility>
 #include "daemon/base/errors.h"
@@ -15,6 +14,7 @@
 #include "daemon/device/cuda/node_params.h"
 #include "daemon/device/priorities.h"
 #include "posix/futex.h"
+#include "daemon/base/recycled.h"
 
 namespace stfd::cuda {
 namespace {
@@ -118,7 +118,7 @@ class CudaQueue final : public Queue {
   CUstream stream_;
   Progress& progress_;
   std::optional<Milestone> end_;         // Of what was added last, if that tells of its own end.
-  mutable std::deque<Milestone> ahead_;  // Of the marks after `reached_`.
+  mutable RecycledDeque<Milestone> ahead_;  // Of the marks after `reached_`.
   mutable uint64_t reached_ = 0;
   uint64_t writes_ = 0;
   uint64_t waits_ = 0;

@@ -35,7 +35,7 @@ absl::StatusOr<std::unique_ptr<CudaExecutable>> InstantiateLoop(const Resources&
   return CudaExecutable::Create(
       resources, loop.device, priority,
       {topology, graph.nodes.subspan(first, count),
-       graph.names.empty() ? graph.names : graph.names.subspan(first, count)});
+       graph.names.empty() ? graph.names : graph.names.subspan(first, count), graph.early_launch});
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ bool UnrolledBody::Suits(const NodeGraph& graph, uint32_t index) {
          std::ranges::all_of(graph.nodes.subspan(index + 1, loop.body_nodes), is_small);
 }
 
-absl::Status UnrolledBody::Build(const Context& context, const NodeGraph& graph, uint32_t index,
+absl::Status UnrolledBody::Build(bool can_start_early, const NodeGraph& graph, uint32_t index,
                                  const KernelNode& end_round, CUgraph body) {
   const auto& loop = std::get<LoopNode>(graph.nodes[index]);
   gate_ = loop.counter;
@@ -43,8 +43,6 @@ absl::Status UnrolledBody::Build(const Context& context, const NodeGraph& graph,
 
   for (const auto& list : predecessors) starts_round_.push_back(list.empty());
 
-  constexpr int kFirstWithEarlyLaunch = 90;
-  const bool can_start_early = context.ComputeCapability() >= kFirstWithEarlyLaunch;
   const uint64_t rounds = std::min<uint64_t>(kUnrolledRounds, loop.max_rounds);
   copies_ = rounds * kernels_.size();
   for (size_t next = 0; next < copies_; ++next) {

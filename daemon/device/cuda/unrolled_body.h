@@ -23,7 +23,7 @@ class UnrolledBody {
       : band_(band), end_inner_round_(end_inner_round) {}
 
   // `end_round` is the kernel that ends each round.
-  absl::Status Build(const Context& context, const NodeGraph& graph, uint32_t index,
+  absl::Status Build(bool can_start_early, const NodeGraph& graph, uint32_t index,
                      const KernelNode& end_round, CUgraph body);
 
   // `at` counts from the body's first node.

@@ -38,6 +38,7 @@ FakeFront::FakeFront(uint64_t cache_bytes, const Selection& selection) {
   channel_->Send(message, NewJournal<journal::Domain>());
   message.mutable_settings()->set_default_deadline_ns(Nanoseconds(std::chrono::hours(1)));
   message.mutable_settings()->set_max_allocations(1000);
+  message.mutable_settings()->set_edge_reduction(true);
   message.mutable_settings()->set_cache_bytes(cache_bytes);
   message.mutable_settings()->set_cache_policy(v1::CACHE_POLICY_AUTO);
   message.mutable_settings()->set_poll_ns(20'000);  // Short, so that it often sleeps and is woken.

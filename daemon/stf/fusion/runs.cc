@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "absl/container/inlined_vector.h"
 #include "daemon/stf/dependencies.h"
 
 namespace stfd {
@@ -52,7 +51,7 @@ class RunFinder : FusionInput {
   struct Group {
     uint32_t elements = kNoElements;  // Unless all its uses agree.
     bool written = false;
-    absl::InlinedVector<uint32_t, 2> chains;
+    std::vector<uint32_t> chains;
   };
 
   // Also fills `uses_`. The result does not count its element-wise arrays yet.

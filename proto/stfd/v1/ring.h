@@ -24,6 +24,9 @@
 // a number waits for gRPC to bring that number.
 // To wait: poll Completion::sequence. To sleep: add 1 to `sleepers`, read `completions`, look at
 // the completion again, FUTEX_WAIT on `completions`, and take 1 from `sleepers`.
+// The thread that raises `sleepers` from 0 may then store its launch's number in `awaited`, if it
+// stores 0 there before it lowers `sleepers`.
+// Several records may be copied before `tail` is stored once.
 // The ring outlives an engine: the next one goes on where that one ended.
 // A store and the load after it are sequentially consistent in both. All is little-endian.
 #pragma once
@@ -32,6 +35,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <chrono>
 
 namespace stfd::ring {
 
@@ -51,15 +55,29 @@ constexpr bool Reached(uint32_t word, uint32_t value) {
   return static_cast<int32_t>(word - value) >= 0;
 }
 
+// A wait that has spun for this long should yield.
+inline constexpr std::chrono::microseconds kSpinTime{500};
+
+// How a client should wait, in view of how many are busy. One that ignores it only wastes CPU time.
+enum class Waiting : uint32_t {
+  kSpin,   // There is a core for each.
+  kYield,  // Poll, and offer the core to others meanwhile.
+  kSleep,
+};
+
 struct alignas(4096) Control {
   // Client. Bytes of records ever written.
   alignas(64) std::atomic<uint64_t> tail;
   // Client. How many of its threads are, or are about to be, asleep on `completions`.
   alignas(64) std::atomic<uint32_t> sleepers;
+  // Client. Unless it is 0, a single sleeper is woken only for the launch with this number.
+  std::atomic<uint64_t> awaited;
   // Engine. Bytes of records ever consumed.
   alignas(64) std::atomic<uint64_t> head;
   // Engine. 1 while it does not poll `tail`.
   alignas(64) std::atomic<uint32_t> engine_sleeping;
+  // Engine.
+  std::atomic<Waiting> waiting;
   // Both. Changes after each completion; the futex on which clients sleep.
   alignas(64) std::atomic<uint32_t> completions;
   // Engine. Changes after each failed completion, so that a client need not scan for errors.
@@ -170,6 +188,7 @@ struct BindingRecord {
 static_assert(offsetof(Control, sleepers) == 64 && offsetof(Control, head) == 128);
 static_assert(offsetof(Control, engine_sleeping) == 192 && offsetof(Control, completions) == 256);
 static_assert(offsetof(Control, failures) == 320);
+static_assert(offsetof(Control, awaited) == 72 && offsetof(Control, waiting) == 196);
 static_assert(sizeof(StreamWords) == 128 && offsetof(StreamWords, done) == 64);
 static_assert(sizeof(Outcome) == 56 && offsetof(Outcome, queued_ns) == 16);
 static_assert(sizeof(Completion) == 512 && offsetof(Completion, message) == 128);

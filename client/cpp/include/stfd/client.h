@@ -63,7 +63,7 @@ struct ClientOptions {
   CachePolicy cache = CachePolicy::kDefault;
   // Asked at each launch. If it says no, that launch has the policy kNever.
   std::function<bool(const LaunchInfo&)> cache_predicate = {};
-  // How long a wait polls before it sleeps.
+  // How long a wait polls before it sleeps. It sleeps at once while very many clients are busy.
   std::chrono::nanoseconds poll_time = std::chrono::milliseconds(2);
   // Of all its launches. One above what the operator allows this user throws kPermissionDenied.
   Priority priority = Priority::kDefault;
@@ -122,7 +122,18 @@ class Prepared {
                    std::source_location call_site = std::source_location::current()) const;
 
  private:
+  friend class Client;
+
+  const detail::PreparedState& state() const;
+
   std::unique_ptr<detail::PreparedState> state_;
+};
+
+// One launch of several. See Prepared::launch.
+struct LaunchItem {
+  std::reference_wrapper<const Prepared> prepared;
+  std::vector<Binding> bindings = {};
+  LaunchOptions options = {};
 };
 
 // Memory from cudaMalloc, by the handle that cudaIpcGetMemHandle gives for it.
@@ -243,6 +254,15 @@ class Client {
   // Prepares and launches. A graph that equals a recent one is not sent again.
   Future submit(const Graph& graph, const LaunchOptions& options = {},
                 std::source_location call_site = std::source_location::current());
+
+  // Launches them in order, in one message as far as they fit the ring. Each has its own outcome.
+  // A name or an option that is wrong throws before any is launched.
+  std::vector<Future> launch_all(std::span<const LaunchItem> items,
+                                 std::source_location call_site = std::source_location::current());
+  std::vector<Future> launch_all(std::initializer_list<LaunchItem> items,
+                                 std::source_location call_site = std::source_location::current()) {
+    return launch_all(std::span(items.begin(), items.size()), call_site);
+  }
 
   // The inferred graph, in Graphviz's DOT language.
   std::string draw(const Graph& graph, Drawing drawing = Drawing::kOnly,

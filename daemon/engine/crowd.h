@@ -1,0 +1,46 @@
+// Keeps many waiting clients from each burning a core, and the engine from being slowed by them.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <thread>
+
+#include "daemon/base/clock.h"
+#include "stfd/v1/ring.h"
+
+namespace stfd {
+
+ring::Waiting WaitingFor(size_t busy_clients, size_t cores);
+
+// Only the engine's thread calls it.
+class Crowd {
+ public:
+  // How long after its last launch a client counts as busy.
+  static constexpr Duration kBusyTime = std::chrono::milliseconds(20);
+
+  Crowd();
+  ~Crowd();
+
+  void Count(size_t busy_clients) { waiting_ = WaitingFor(busy_clients, cores_); }
+  ring::Waiting waiting() const { return waiting_; }
+
+  // While clients are told to sleep, nearly every launch ends with this system call, so another
+  // thread makes it. The word may be unmapped by then: the kernel only looks at its address.
+  void Wake(std::atomic<uint32_t>& futex);
+
+ private:
+  void MakeCalls();
+
+  const size_t cores_;
+  ring::Waiting waiting_ = ring::Waiting::kSpin;
+
+  std::array<std::atomic<uint32_t>*, 1024> futexes_{};  // In a circle.
+  alignas(64) std::atomic<uint32_t> added_ = 0;
+  alignas(64) std::atomic<uint32_t> woken_ = 0;
+  alignas(64) std::atomic<bool> resting_ = false;
+  std::atomic<bool> stopping_ = false;
+  std::thread waker_;
+};
+
+}  // namespace stfd
