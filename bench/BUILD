@@ -9,6 +9,8 @@ filegroup(
         ":cudastf_worker",
         ":library_worker",
         ":worker",
+        "//bench/first_result:with_cuda",
+        "//bench/first_result:with_stfd",
     ],
     visibility = ["//:__pkg__"],
 )
@@ -23,6 +25,7 @@ cuda_library(
     name = "kernels",
     src = "kernels.cu",
     hdrs = _KERNEL_HEADERS,
+    visibility = ["//bench/first_result:__pkg__"],
 )
 
 cuda_image(
@@ -34,8 +37,14 @@ cuda_image(
 
 stfd_library(
     name = "workload",
-    srcs = ["workload.cc"],
-    hdrs = ["workload.h"],
+    srcs = [
+        "patterns.cc",
+        "workload.cc",
+    ],
+    hdrs = [
+        "patterns.h",
+        "workload.h",
+    ],
     deps = [":kernels"],
 )
 
@@ -51,6 +60,7 @@ stfd_library(
         "cuda_graphs.h",
         "cuda_owners.h",
     ],
+    visibility = ["//bench/first_result:__pkg__"],
     deps = ["@stfd_env//:cudart"],
 )
 
@@ -89,10 +99,12 @@ stfd_library(
 stfd_library(
     name = "stfd_runner",
     srcs = [
+        "owning_client.cc",
         "stfd_graph.cc",
         "stfd_runner.cc",
     ],
     hdrs = [
+        "owning_client.h",
         "stfd_graph.h",
         "stfd_runner.h",
     ],
@@ -278,10 +290,14 @@ stfd_library(
         "launch_section.cc",
         "mlp_section.cc",
         "modules_section.cc",
+        "mps.cc",
+        "mps.h",
         "neighbour.cc",
         "neighbour.h",
         "neighbours_section.cc",
         "operations_section.cc",
+        "optimizations_section.cc",
+        "patterns_section.cc",
         "plain_copy.cc",
         "plain_copy.h",
         "prepared_contender.h",
@@ -295,11 +311,14 @@ stfd_library(
         "shares_section.cc",
         "solve_section.cc",
         "spread.h",
+        "startup_section.cc",
         "stfd_factorization.cc",
         "stfd_factorization.h",
         "stfd_solver.cc",
         "stfd_solver.h",
         "streaming_section.cc",
+        "team.cc",
+        "team.h",
         "users.cc",
         "users.h",
         "visitor.cc",
@@ -331,6 +350,8 @@ stfd_binary(
         ":cudastf_worker",
         ":library_worker",
         ":worker",
+        "//bench/first_result:with_cuda",
+        "//bench/first_result:with_stfd",
     ],
     deps = [
         ":results",

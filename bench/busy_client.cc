@@ -13,6 +13,7 @@
 
 #include "bench/check_cuda.h"
 #include "bench/contender.h"
+#include "bench/formulas.h"
 #include "bench/repeat_during.h"
 
 namespace stfd::bench {
@@ -43,23 +44,6 @@ int64_t BlocksInChip() {
   };
   return attribute(cudaDevAttrMultiProcessorCount) *
          (attribute(cudaDevAttrMaxThreadsPerMultiProcessor) / kFillingThreads);
-}
-
-// The function x -> factor * x + addend.
-struct Affine {
-  uint32_t factor = 1;
-  uint32_t addend = 0;
-
-  uint32_t operator()(uint32_t x) const { return factor * x + addend; }
-  Affine After(const Affine& first) const { return {factor * first.factor, (*this)(first.addend)}; }
-};
-
-Affine AllSteps(uint64_t count) {
-  Affine all;
-  for (Affine power{kStepFactor, 1}; count > 0; count /= 2, power = power.After(power)) {
-    if (count % 2 == 1) all = power.After(all);
-  }
-  return all;
 }
 
 }  // namespace
@@ -124,7 +108,7 @@ double BusyClient::MeasureRate(size_t queued) {
 }
 
 void BusyClient::Check() const {
-  const Affine expected = AllSteps(steps_);
+  const Affine expected = ChainSteps(steps_);
   for (uint32_t block = 0; const uint32_t value : cells_.to_vector()) {
     if (value != expected(block))
       throw std::runtime_error(std::format("wrong result in block {} of a busy client", block));

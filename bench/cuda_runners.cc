@@ -14,7 +14,7 @@ namespace {
 cudaKernelNodeParams NodeParams(const KernelCall& call, std::array<void*, 5>& arguments) {
   return {.func = const_cast<void*>(call.function),
           .gridDim = dim3(call.blocks),
-          .blockDim = dim3(kThreads),
+          .blockDim = dim3(call.threads),
           .kernelParams = arguments.data()};
 }
 
@@ -43,13 +43,13 @@ class GraphRunner final : public Runner {
   }
 
   void Launch(uint32_t number) override {
-    if (const auto task = workload().varied) {
-      calls_[*task].salt = number;
-      auto arguments = calls_[*task].Arguments();
-      const cudaKernelNodeParams params = NodeParams(calls_[*task], arguments);
-      CheckCuda(cudaGraphExecKernelNodeSetParams(executable_.get(), nodes_[*task], &params),
+    workload().ForEachVaried(number, [&](size_t task, uint32_t salt) {
+      calls_[task].salt = salt;
+      auto arguments = calls_[task].Arguments();
+      const cudaKernelNodeParams params = NodeParams(calls_[task], arguments);
+      CheckCuda(cudaGraphExecKernelNodeSetParams(executable_.get(), nodes_[task], &params),
                 "cudaGraphExecKernelNodeSetParams");
-    }
+    });
     CheckCuda(cudaGraphLaunch(executable_.get(), stream()), "cudaGraphLaunch");
     CheckCuda(cudaStreamSynchronize(stream()), "cudaStreamSynchronize");
   }
@@ -63,20 +63,40 @@ class GraphRunner final : public Runner {
 
 class StreamRunner final : public Runner {
  public:
-  explicit StreamRunner(Workload work) : Runner(std::move(work)), calls_(MakeCalls()) {}
+  explicit StreamRunner(Workload work)
+      : Runner(std::move(work)), calls_(MakeCalls()), events_(calls_.size()) {
+    for (const Workload::Task& task : workload().tasks) {
+      while (streams_.size() <= task.stream) streams_.push_back(CreateStream());
+      for (const uint32_t from : task.predecessors) {
+        if (workload().tasks[from].stream == task.stream || events_[from] != nullptr) continue;
+        cudaEvent_t event = nullptr;
+        CheckCuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate");
+        events_[from].reset(event, &cudaEventDestroy);
+      }
+    }
+  }
 
  private:
   void Launch(uint32_t number) override {
-    if (const auto task = workload().varied) calls_[*task].salt = number;
-    for (KernelCall& call : calls_) {
-      CheckCuda(cudaLaunchKernel(call.function, dim3(call.blocks), dim3(kThreads),
-                                 call.Arguments().data(), 0, stream()),
-                "cudaLaunchKernel");
+    workload().ForEachVaried(number, [&](size_t task, uint32_t salt) { calls_[task].salt = salt; });
+    for (size_t index = 0; index < calls_.size(); ++index) {
+      const Workload::Task& task = workload().tasks[index];
+      cudaStream_t own = streams_[task.stream].get();
+      for (const uint32_t from : task.predecessors) {
+        if (workload().tasks[from].stream != task.stream)
+          CheckCuda(cudaStreamWaitEvent(own, events_[from].get()), "cudaStreamWaitEvent");
+      }
+      LaunchOn(own, calls_[index]);
+      if (events_[index] != nullptr)
+        CheckCuda(cudaEventRecord(events_[index].get(), own), "cudaEventRecord");
     }
-    CheckCuda(cudaStreamSynchronize(stream()), "cudaStreamSynchronize");
+    for (const CudaStream& each : streams_)
+      CheckCuda(cudaStreamSynchronize(each.get()), "cudaStreamSynchronize");
   }
 
   std::vector<KernelCall> calls_;
+  std::vector<CudaStream> streams_;
+  std::vector<std::shared_ptr<CUevent_st>> events_;  // By task, if another stream waits for it.
 };
 
 }  // namespace

@@ -38,18 +38,15 @@ bool CudastfGraph::Launch(std::span<KernelCall> calls) {
   for (size_t index = 0; index < calls.size(); ++index) {
     const Workload::Task& task = workload_.tasks[index];
     auto kernel = context.cuda_kernel();
-    if (workload_.is_stencil()) {
-      const auto [left, centre, right] = task.inputs;
-      kernel.add_deps(cells[task.output].write(), cells[centre].read());
-      if (left != centre) kernel.add_deps(cells[left].read());
-      if (right != centre) kernel.add_deps(cells[right].read());
-    } else {
-      kernel.add_deps(cells[task.output].rw());
+    const bool overwrites = workload_.kernel == KernelKind::kStencil;
+    kernel.add_deps(overwrites ? cells[task.output].write() : cells[task.output].rw());
+    for (size_t i = 0; workload_.has_inputs() && i < task.inputs.size(); ++i) {
+      if (workload_.IsTracked(task, i)) kernel.add_deps(cells[task.inputs[i]].read());
     }
     KernelCall& call = calls[index];
     std::array<void*, 5> arguments = call.Arguments();
     stf::cuda_kernel_desc description;
-    description.configure_raw(call.function, dim3(call.blocks), dim3(kThreads), 0,
+    description.configure_raw(call.function, dim3(call.blocks), dim3(call.threads), 0,
                               static_cast<int>(call.array_count) + 1,
                               const_cast<const void**>(arguments.data()));
     kernel.start().add_kernel_desc(std::move(description)).end();

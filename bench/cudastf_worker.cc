@@ -1,5 +1,5 @@
-// Serves CUDASTF runners, named WORKLOAD/data and WORKLOAD/tokens, and its solvers, named
-// poisson-SIDE/stream and poisson-SIDE/graph.
+// Serves CUDASTF runners, named WORKLOAD/data, WORKLOAD/tokens and WORKLOAD/streams, and its
+// solvers, named poisson-SIDE/stream and poisson-SIDE/graph.
 #include <cstdint>
 #include <memory>
 #include <stdexcept>
@@ -9,6 +9,7 @@
 
 #include "bench/cudastf_graph.h"
 #include "bench/cudastf_solvers.h"
+#include "bench/cudastf_tasks.h"
 #include "bench/remote.h"
 #include "bench/runner.h"
 
@@ -31,7 +32,7 @@ class CudastfRunner final : public Runner {
 
  private:
   void Launch(uint32_t number) override {
-    if (const auto task = workload().varied) calls_[*task].salt = number;
+    workload().ForEachVaried(number, [&](size_t task, uint32_t salt) { calls_[task].salt = salt; });
     if (!graph_.Launch(calls_)) ++misses_;
   }
 
@@ -40,14 +41,40 @@ class CudastfRunner final : public Runner {
   int misses_ = 0;
 };
 
+// For workloads whose tasks read what they write.
+class CudastfStreamRunner final : public Runner {
+ public:
+  explicit CudastfStreamRunner(Workload work) : Runner(std::move(work)), calls_(MakeCalls()) {
+    std::vector<StreamTask> tasks;
+    for (const Workload::Task& task : workload().tasks) {
+      KernelCall& call = calls_[tasks.size()];
+      tasks.push_back({task.output, {}, [&call](cudaStream_t own) { LaunchOn(own, call); }});
+      for (size_t i = 0; workload().has_inputs() && i < task.inputs.size(); ++i) {
+        if (workload().IsTracked(task, i)) tasks.back().reads.push_back(task.inputs[i]);
+      }
+    }
+    run_ = RunOnCudastfStreams(workload().cells, std::move(tasks));
+  }
+
+ private:
+  void Launch(uint32_t number) override {
+    workload().ForEachVaried(number, [&](size_t task, uint32_t salt) { calls_[task].salt = salt; });
+    run_();
+  }
+
+  std::vector<KernelCall> calls_;
+  std::function<void()> run_;
+};
+
 std::unique_ptr<Contender> MakeRunner(const std::string& name) {
   if (name.starts_with("poisson-")) {
     const int side = std::stoi(name.substr(name.find('-') + 1));
     return name.ends_with("/graph") ? MakeCudastfGraphSolver(side) : MakeCudastfStreamSolver(side);
   }
+  Workload workload = WorkloadNamed(name.substr(0, name.find('/')));
+  if (name.ends_with("/streams")) return std::make_unique<CudastfStreamRunner>(std::move(workload));
   return std::make_unique<CudastfRunner>(
-      WorkloadNamed(name.substr(0, name.find('/'))),
-      name.ends_with("/tokens") ? Tracking::kTokens : Tracking::kLogicalData);
+      std::move(workload), name.ends_with("/tokens") ? Tracking::kTokens : Tracking::kLogicalData);
 }
 
 }  // namespace

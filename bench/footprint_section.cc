@@ -45,7 +45,7 @@ Usage CurrentUsage(const std::string& socket) {
 // The kernels Copy0, Copy1 and so on, which all do what the workload's own does. A graph that
 // starts with one of them has a key of its own, but the same shape as the others.
 Module CompileCopies(Client& client, const Workload& workload, uint32_t count) {
-  const bool stencil = workload.is_stencil();
+  const bool stencil = workload.has_inputs();
   std::string source;
   for (uint32_t copy = 0; copy < count; ++copy) {
     source += std::format(

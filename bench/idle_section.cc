@@ -26,8 +26,8 @@ void MeasureIdle(const support::PrivateDaemon& daemon) {
   const Array<uint32_t> memory = client.array(InitialValues(workload));
   const Prepared graph =
       client.prepare(BuildGraph(workload, memory, LoadKernel(client, workload.kernel)));
-  for (uint32_t launch = 0; launch < kLaunches; ++launch)
-    LaunchNumber(graph, workload, launch).wait();
+  Salts salts(workload);
+  for (uint32_t launch = 0; launch < kLaunches; ++launch) graph.launch(salts.Of(launch)).wait();
   CheckValues(workload, kLaunches, memory.to_vector());
 
   const pid_t engine = EnginePid(daemon.socket());

@@ -10,6 +10,7 @@ namespace stfd::bench {
 struct KernelCall {
   const void* function = nullptr;
   unsigned blocks = 1;
+  unsigned threads = 1;
   size_t array_count = 0;
   std::array<uint32_t*, 4> arrays{};
   uint32_t salt = 0;

@@ -2,6 +2,9 @@
 
 #include <cstdint>
 
+#include <array>
+#include <utility>
+
 #include "bench/formulas.h"
 
 namespace stfd::bench {
@@ -37,7 +40,46 @@ extern "C" __global__ void Stencil(uint32_t* x, const uint32_t* left, const uint
   x[at] = StencilStep(left[at], centre[at], right[at], salt);
 }
 
+extern "C" __global__ void __launch_bounds__(kWorkThreads)
+    Work(uint32_t* x, const uint32_t* left, const uint32_t* centre, const uint32_t* right,
+         uint32_t steps) {
+  __shared__ uint32_t sums[kThreads];
+  const unsigned lane = threadIdx.x % kThreads;
+  const unsigned at = blockIdx.x * kThreads + lane;
+  if (threadIdx.x == lane) sums[lane] = x[at];
+  uint32_t y = StencilStep(left[at], centre[at], right[at], threadIdx.x / kThreads);
+  for (uint32_t step = 0; step < steps; ++step) {
+    y = ChainStep(y, 1);
+    asm volatile("" : "+r"(y));  // Or several steps would become one.
+  }
+  __syncthreads();
+  atomicAdd(&sums[lane], y);
+  __syncthreads();
+  if (threadIdx.x == lane) x[at] = sums[lane];
+}
+
+namespace {
+
+template <int Index>
+__global__ void Map(const float4* x, float4* y) {
+  const float4 four = x[Element()];
+  y[Element()] = {MapStep(Index, four.x), MapStep(Index, four.y), MapStep(Index, four.z),
+                  MapStep(Index, four.w)};
+}
+
+template <int... Indices>
+const void* MapAmong(int index, std::integer_sequence<int, Indices...> /*all*/) {
+  return std::array{reinterpret_cast<const void*>(&Map<Indices>)...}.at(index);
+}
+
+}  // namespace
+
+const void* AddressOfMap(int index) {
+  return MapAmong(index, std::make_integer_sequence<int, kMapSteps>());
+}
+
 const void* AddressOf(KernelKind kind) {
+  if (kind == KernelKind::kWork) return reinterpret_cast<const void*>(&Work);
   if (kind == KernelKind::kStencil) return reinterpret_cast<const void*>(&Stencil);
   return reinterpret_cast<const void*>(kind == KernelKind::kChain ? &Chain : &Spin);
 }

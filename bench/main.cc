@@ -48,11 +48,12 @@ struct Section {
 };
 
 // The script reports as a section does.
-void MeasurePython(const Settings& /*settings*/) {
+void RunScript(const char* part) {
   const std::filesystem::path script = std::filesystem::exists("WORKSPACE")
                                            ? "bench/python/main.py"
                                            : support::BuiltFile("bench/python/main.py");
-  support::Child child({"/usr/bin/env", "python3", script, support::BuiltFile("daemon/stfd")});
+  support::Child child(
+      {"/usr/bin/env", "python3", script, support::BuiltFile("daemon/stfd"), part});
   while (const std::optional<std::string> line = child.ReadLine())
     std::cout << *line << '\n' << std::flush;
   if (const int status = child.Wait(); status != 0)
@@ -69,6 +70,12 @@ std::vector<Section> Sections(const Settings& settings) {
   return {
       {"launch", "prepared launches of 1 task, a chain and a stencil", MeasureLaunches},
       {"clients", "the throughput of 8 processes", MeasureClients},
+      {"optimizations", "fusion, early launch, rebinding and submitting again",
+       MeasureOptimizations},
+      {"patterns", "the efficiency of Task Bench's patterns", MeasurePatterns, true, nullptr, 150},
+      {"mps", "8 to 32 processes beside MPS", MeasureAgainstMps},
+      {"crowd", "64 processes that launch as fast as they can", MeasureCrowd, false},
+      {"startup", "a new process's first result", MeasureStartup},
       {"grpc", "a launch over plain gRPC", MeasureGrpc},
       {"bandwidth", "a triad and a sum over 2^28 floats", MeasureBandwidth},
       {"cg", "conjugate gradient with 10^4 and 10^6 unknowns", MeasureSolves},
@@ -95,7 +102,10 @@ std::vector<Section> Sections(const Settings& settings) {
       {"shares", "the work that two busy clients complete", MeasureShares, false, nullptr, 45},
       {"operations", "stfctl and metrics with 10,000 cache entries", MeasureOperations, false,
        nullptr, 120},
-      {"python", "the Python client beside PyTorch", MeasurePython, true, nullptr, 300},
+      {"python", "the Python client beside PyTorch", +[](const Settings&) { RunScript("serving"); },
+       true, nullptr, 300},
+      {"compiled", "a chain of maps beside torch.compile",
+       +[](const Settings&) { RunScript("compiled"); }, true, nullptr, 150},
   };
 }
 

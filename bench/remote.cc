@@ -8,7 +8,6 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "bench/runner.h"
 #include "bench/solver.h"
 
 namespace stfd::bench {
@@ -24,6 +23,17 @@ Clock::time_point ReadTime(std::istream& words) {
   return Clock::time_point(Clock::duration(ticks));
 }
 
+std::vector<double> SampleBetween(Contender& runner, Clock::time_point begin,
+                                  Clock::time_point end) {
+  std::vector<double> times;
+  while (true) {
+    const double time = runner.Sample(1).at(0);
+    const Clock::time_point now = Clock::now();
+    if (now >= end) return times;
+    if (now >= begin) times.push_back(time);
+  }
+}
+
 std::string Answer(Contender& runner, std::istream& request) {
   std::ostringstream answer;
   answer << "ok";
@@ -35,7 +45,7 @@ std::string Answer(Contender& runner, std::istream& request) {
     for (const double time : runner.Sample(count)) answer << ' ' << time;
   } else if (verb == "count") {
     const Clock::time_point begin = ReadTime(request);
-    answer << ' ' << dynamic_cast<Runner&>(runner).CountLaunches(begin, ReadTime(request));
+    for (const double time : SampleBetween(runner, begin, ReadTime(request))) answer << ' ' << time;
   } else if (verb == "rounds") {
     answer << ' ' << dynamic_cast<Solver&>(runner).rounds();
   } else if (verb == "check") {
@@ -80,8 +90,6 @@ void RemoteRunner::Check() {
 void RemoteRunner::StartCounting(Clock::time_point begin, Clock::time_point end) {
   process_->WriteLine(name_ + " count " + Ticks(begin) + " " + Ticks(end));
 }
-
-double RemoteRunner::AwaitCount() { return AwaitAnswer().at(0); }
 
 double RemoteRunner::Rounds() {
   process_->WriteLine(name_ + " rounds");

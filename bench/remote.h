@@ -26,16 +26,14 @@ class RemoteRunner final : public Contender {
   std::vector<double> Sample(size_t count) override;
   void Check() override;
 
-  // Runner::CountLaunches in two halves, so that several processes can count at once.
+  // It works from now until `end`. The answer has the times of what ended after `begin`.
   void StartCounting(Clock::time_point begin, Clock::time_point end);
-  double AwaitCount();
+  std::vector<double> AwaitAnswer();
 
   // Solver::rounds.
   double Rounds();
 
  private:
-  std::vector<double> AwaitAnswer();
-
   std::shared_ptr<support::Child> process_;
   std::string name_;
 };

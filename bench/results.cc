@@ -19,6 +19,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Score, {{Score::kFigure, "figure"},
                                      {Score::kRatio, "figure / peer"},
                                      {Score::kSpeedup, "peer / figure"}})
 
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Curve, plot, name, points)
+
 namespace {
 
 double ScoreOf(const Row& row) {
@@ -92,6 +94,11 @@ std::string Dump(const Json& json, int indent = -1) {
 
 void Emit(const Row& row) { std::cout << Dump(ToJson(row)) << '\n' << std::flush; }
 
+void EmitCurve(Curve curve) {
+  std::erase_if(curve.points, [](const auto& point) { return std::isnan(point.second); });
+  std::cout << Dump(curve) << '\n' << std::flush;
+}
+
 void EmitFailure(const std::string& message) { std::cout << Dump(message) << '\n' << std::flush; }
 
 void EmitSkipped(const std::string& message) {
@@ -110,6 +117,8 @@ void Results::Add(const std::string& section, const std::string& line) {
   const Json json = Json::parse(line, nullptr, /*allow_exceptions=*/false);
   if (json.contains("skipped")) {
     skipped_rows.push_back(section + ": " + json.at("skipped").get<std::string>());
+  } else if (json.contains("points")) {
+    curves.push_back(json.get<Curve>());
   } else if (json.is_object()) {
     rows.push_back(ToRow(json));
   } else {
@@ -156,11 +165,8 @@ void Results::PrintSummary(std::ostream& out) const {
 }
 
 void Results::PrintJson(std::ostream& out) const {
-  Json json = {{"device", device},
-               {"rows", Json::array()},
-               {"skipped", Json::array()},
-               {"skipped_rows", skipped_rows},
-               {"failures", failures}};
+  Json json = {{"device", device},         {"rows", Json::array()},        {"curves", curves},
+               {"skipped", Json::array()}, {"skipped_rows", skipped_rows}, {"failures", failures}};
   for (const Row& row : rows) json["rows"].push_back(ToJson(row));
   for (const Skipped& each : skipped) json["skipped"].push_back(each.section);
   out << Dump(json, 2) << '\n';

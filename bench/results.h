@@ -32,8 +32,16 @@ struct Row {
   std::string note;
 };
 
+// One line of a plot. It is only in the JSON.
+struct Curve {
+  std::string plot;
+  std::string name;
+  std::vector<std::pair<double, double>> points;
+};
+
 // A section's process reports through these, at once, so that a later crash loses nothing.
 void Emit(const Row& row);
+void EmitCurve(Curve curve);
 void EmitFailure(const std::string& message);
 // Says which rows cannot be measured here, and why.
 void EmitSkipped(const std::string& message);
@@ -50,11 +58,12 @@ struct Results {
 
   std::string device;
   std::vector<Row> rows;
+  std::vector<Curve> curves;
   std::vector<Skipped> skipped;  // For want of a GPU.
   std::vector<std::string> skipped_rows;
   std::vector<std::string> failures;  // Wrong results and errors, but not missed targets.
 
-  // Takes in a line that Emit, EmitFailure or EmitSkipped printed.
+  // Takes in a line that one of the Emit functions printed.
   void Add(const std::string& section, const std::string& line);
 
   // The rows from that one on, with their notes.

@@ -11,16 +11,6 @@ std::vector<double> Runner::Sample(size_t count) {
   return TimeEach(count, [this] { Launch(launches_++); });
 }
 
-size_t Runner::CountLaunches(Clock::time_point begin, Clock::time_point end) {
-  size_t count = 0;
-  while (true) {
-    Launch(launches_++);
-    const Clock::time_point now = Clock::now();
-    if (now >= end) return count;
-    if (now >= begin) ++count;
-  }
-}
-
 void Runner::Check() {
   CheckValues(workload_, launches_, CopyToHost(memory(), workload_.cells * workload_.cell_size()));
 }
@@ -33,7 +23,8 @@ std::vector<KernelCall> Runner::MakeCalls() const {
     const auto [left, centre, right] = task.inputs;
     calls.push_back({.function = AddressOf(workload_.kernel),
                      .blocks = workload_.blocks,
-                     .array_count = workload_.is_stencil() ? 4U : 1U,
+                     .threads = workload_.threads(),
+                     .array_count = workload_.has_inputs() ? 4U : 1U,
                      .arrays = {cell(task.output), cell(left), cell(centre), cell(right)},
                      .salt = task.salt});
   }

@@ -13,6 +13,12 @@
 
 namespace stfd::bench {
 
+inline void LaunchOn(cudaStream_t stream, KernelCall& call) {
+  CheckCuda(cudaLaunchKernel(call.function, dim3(call.blocks), dim3(call.threads),
+                             call.Arguments().data(), 0, stream),
+            "cudaLaunchKernel");
+}
+
 // A contender that runs a workload on cudaMalloc memory of its own, in this process.
 class Runner : public Contender {
  public:
@@ -20,9 +26,6 @@ class Runner : public Contender {
 
   std::vector<double> Sample(size_t count) final;
   void Check() override;
-
-  // Launches from now until `end`, and counts those that finish between the two times.
-  size_t CountLaunches(Clock::time_point begin, Clock::time_point end);
 
  protected:
   // Returns when the tasks are done. `number` is the salt of the varied task.

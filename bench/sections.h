@@ -9,6 +9,11 @@ namespace stfd::bench {
 
 void MeasureLaunches(const support::PrivateDaemon& daemon);
 void MeasureClients(const support::PrivateDaemon& daemon);
+void MeasureOptimizations(const support::PrivateDaemon& daemon);
+void MeasurePatterns(const support::PrivateDaemon& daemon);
+void MeasureAgainstMps(const support::PrivateDaemon& daemon);
+void MeasureCrowd(const support::PrivateDaemon& daemon);
+void MeasureStartup(const support::PrivateDaemon& daemon);
 void MeasureGrpc(const support::PrivateDaemon& daemon);
 void MeasureBandwidth(const support::PrivateDaemon& daemon);
 void MeasureSolves(const support::PrivateDaemon& daemon);

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "bench/runner.h"
+#include "bench/stfd_graph.h"
 #include "bench/workload.h"
 #include "stfd/stfd.h"
 
@@ -16,6 +17,10 @@ class StfdRunner final : public Runner {
     kRing,
     kStreamOrdered,  // Over the ring, and done when the client's stream is.
     kGrpc,
+    // The rest go over the ring.
+    kParallelFor,     // Its tasks are no kernels of its own.
+    kSubmit,          // It submits two equal graphs in turn, which it has built before.
+    kBuildAndSubmit,  // It builds the graph anew each time.
   };
 
   StfdRunner(Workload work, const std::string& socket, Path path);
@@ -26,9 +31,17 @@ class StfdRunner final : public Runner {
  private:
   void Launch(uint32_t number) override;
 
+  Graph Build() const {
+    return BuildGraph(workload(), borrowed_, kernel_, Generated::kParallelFor);
+  }
+
+  const Path path_;
   Client client_;
   Array<uint32_t> borrowed_;
+  KernelOfTask kernel_;
   Prepared graph_;
+  std::vector<Graph> equal_graphs_;
+  Salts salts_{workload()};
   LaunchOptions options_;
   Report report_;
 };

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "bench/formulas.h"
+#include "bench/patterns.h"
 
 namespace stfd::bench {
 namespace {
@@ -14,16 +15,34 @@ Workload Varied(Workload workload) {
   return workload;
 }
 
+Workload AllVaried(Workload workload) {
+  workload.varies_all = true;
+  return workload;
+}
+
+// What one task of kWork adds to an element: the results of all its warps.
+Affine SumOfWarps(uint32_t steps) {
+  constexpr uint32_t kWarps = kWorkThreads / kThreads;
+  const Affine one = ChainSteps(steps);
+  return {kWarps * one.factor, kWarps * one.addend + kWarps * (kWarps - 1) / 2 * one.factor};
+}
+
 void RunOnCpu(const Workload& workload, uint32_t launch, std::vector<uint32_t>& values) {
   const size_t size = workload.cell_size();
   for (size_t index = 0; index < workload.tasks.size(); ++index) {
     const Workload::Task& task = workload.tasks[index];
-    const uint32_t salt = workload.varied == index ? launch : task.salt;
-    for (size_t i = 0; i < size; ++i) {
-      const auto input = [&](size_t which) { return values[task.inputs[which] * size + i]; };
-      uint32_t& x = values[task.output * size + i];
-      x = workload.is_stencil() ? StencilStep(input(0), input(1), input(2), salt)
-                                : ChainStep(x, salt);
+    const uint32_t salt =
+        workload.varied == index ? launch : task.salt + (workload.varies_all ? launch : 0);
+    const auto input = [&](size_t which) { return &values[task.inputs[which] * size]; };
+    const uint32_t *left = input(0), *centre = input(1), *right = input(2);
+    uint32_t* x = &values[task.output * size];
+    if (workload.kernel == KernelKind::kWork) {
+      const Affine sum = SumOfWarps(salt);
+      for (size_t i = 0; i < size; ++i) x[i] += sum(StencilStep(left[i], centre[i], right[i], 0));
+    } else if (workload.kernel == KernelKind::kStencil) {
+      for (size_t i = 0; i < size; ++i) x[i] = StencilStep(left[i], centre[i], right[i], salt);
+    } else {
+      for (size_t i = 0; i < size; ++i) x[i] = ChainStep(x[i], salt);
     }
   }
 }
@@ -66,10 +85,15 @@ Workload WorkloadNamed(const std::string& name) {
   if (name == "single_patched") return Varied(ChainOf(1));
   if (name == "chain") return Varied(ChainOf(1024));
   if (name == "stencil") return Varied(StencilOf(1024));
-  if (name != "spin") throw std::invalid_argument("no workload is named " + name);
+  if (name == "chain_rebound") return AllVaried(ChainOf(1024));
+  if (name == "stencil_rebound") return AllVaried(StencilOf(1024));
+  if (const size_t colon = name.find(':'); colon != std::string::npos)
+    return PatternOf(name.substr(0, colon), std::stoul(name.substr(colon + 1)));
+  if (name != "spin" && name != "spin4")
+    throw std::invalid_argument("no workload is named " + name);
   Workload spin = ChainOf(16);
   spin.kernel = KernelKind::kSpin;
-  spin.blocks = 8;  // The card spreads them over as many SMs.
+  spin.blocks = name == "spin" ? 8 : 4;  // The card spreads them over as many SMs.
   return spin;
 }
 

@@ -18,6 +18,7 @@ struct Workload {
     uint32_t output = 0;               // A chain also reads this cell.
     std::array<uint32_t, 3> inputs{};  // Of a stencil. At its sides the centre counts twice.
     uint32_t salt = 0;
+    uint32_t stream = 0;                 // For the peer with plain streams.
     std::vector<uint32_t> predecessors;  // For the hand-built graph; the others infer them.
   };
 
@@ -28,7 +29,22 @@ struct Workload {
   // The task whose salt is the number of the launch, counted from 0.
   std::optional<size_t> varied;
 
-  bool is_stencil() const { return kernel == KernelKind::kStencil; }
+  bool varies_all = false;  // Each salt grows by one from launch to launch.
+
+  bool has_inputs() const { return kernel == KernelKind::kStencil || kernel == KernelKind::kWork; }
+  unsigned threads() const { return kernel == KernelKind::kWork ? kWorkThreads : kThreads; }
+  // Whether a runtime must be told of that input: not twice, and not of a cell that never changes.
+  bool IsTracked(const Task& task, size_t input) const {
+    if (kernel == KernelKind::kWork) return input < task.predecessors.size();
+    return input == 1 || task.inputs[input] != task.inputs[1];
+  }
+  // Calls `set(task, salt)` for those that change at each launch.
+  template <typename Set>
+  void ForEachVaried(uint32_t launch, Set set) const {
+    if (varied) set(*varied, launch);
+    for (size_t task = 0; varies_all && task < tasks.size(); ++task)
+      set(task, tasks[task].salt + launch);
+  }
   size_t cell_size() const { return size_t{blocks} * kThreads; }
 };
 
@@ -42,7 +58,9 @@ enum class Rows : uint8_t {
 Workload ChainOf(uint32_t tasks);
 Workload StencilOf(uint32_t tasks, Rows rows = Rows::kTwo);
 
-// The workloads that processes name to each other: single, single_patched, chain, stencil and spin.
+// The workloads that processes name to each other: single, single_patched, chain, stencil,
+// chain_rebound, stencil_rebound, spin (on 8 SMs), spin4, and PATTERN:STEPS for those of
+// patterns.h.
 Workload WorkloadNamed(const std::string& name);
 
 std::vector<uint32_t> InitialValues(const Workload& workload);

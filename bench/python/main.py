@@ -1,4 +1,4 @@
-"""The `python` section of the benchmark. It starts workers.py, and prints one row on each line."""
+"""The benchmark's Python sections. It starts workers.py, and prints one row on each line."""
 
 import contextlib
 import importlib.util
@@ -109,6 +109,20 @@ def main() -> None:
             json.dumps({"skipped": "the Python rows need python3 with torch, grpcio and protobuf"})
         )
         return
+    {"serving": measure_serving, "compiled": measure_compiled}[sys.argv[2]]()
+
+
+def measure_compiled() -> None:
+    with daemon({}) as variables:
+        times = alone("maps", variables)
+    name = "Python: chain of 64 maps over 2^20 floats"
+    peer = against("torch.compile, reduce-overhead", times["reduce_overhead"], "figure / peer")
+    emit(name, "us", times["stfd"], at_most=1, **peer)
+    peer = against("torch.compile, captured by hand", times["captured"], "figure / peer")
+    emit(name, "us", times["stfd"], **peer)
+
+
+def measure_serving() -> None:
     idle = used_mebibytes()
     with daemon({}) as variables:
         rate, memory = serve("serve_stfd", variables, idle)

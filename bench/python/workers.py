@@ -224,8 +224,61 @@ def launch() -> None:
     say({name: statistics.median(each) / 1e3 for name, each in times.items()})
 
 
+def chain_of_maps() -> None:
+    """The steps of MapStep in bench/formulas.h."""
+    import numpy as np
+    import stfd
+    import torch
+
+    sources = ("y = fmaf(x, 0.75f, {0}f);", "y = fmaxf(x, x * {0}f);", "y = {0}f - x;", "y = x * (1 + {0}f);")
+    constants = [(index + 1) / 128 for index in range(64)]
+
+    def chain(x: Any) -> Any:
+        for a, b, c, d in zip(*[iter(constants)] * 4, strict=True):
+            x = x * 0.75 + a
+            x = (c - torch.maximum(x, x * b)) * (1 + d)
+        return x
+
+    values = np.random.default_rng(2).standard_normal(1 << 20, np.float32)
+    client, graph = stfd.connect(), stfd.Graph("maps")
+    result = client.zeros(len(values), "float32")
+    first = client.array(values)
+    x: Any = first
+    for index, constant in enumerate(constants):
+        y = result if constant == constants[-1] else graph.temp("float32", len(values))
+        graph.map(sources[index % 4].format(constant), x=stfd.read(x), y=stfd.write(y))
+        x = y
+    prepared = client.prepare(graph)
+
+    tensor = torch.from_numpy(values).cuda()
+    torch._dynamo.mark_static_address(tensor)  # Or each call would copy it first.
+    with_graphs, plain = torch.compile(chain, mode="reduce-overhead"), torch.compile(chain)
+    plain(tensor)
+    captured, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+    with torch.cuda.graph(captured):
+        of_captured = plain(tensor)
+    deadline = time.monotonic() + 20
+    while not prepared.launch().wait().fused_tasks and time.monotonic() < deadline:
+        pass
+
+    contenders: dict[str, Callable[[], Any]] = {
+        "stfd": lambda: prepared.launch().wait(),
+        "reduce_overhead": lambda: (with_graphs(tensor), stream.synchronize()),
+        "captured": lambda: (captured.replay(), stream.synchronize()),
+    }
+    times: dict[str, list[int]] = {name: [] for name in contenders}
+    for _, (name, call), _ in itertools.product(range(7), contenders.items(), range(500)):
+        start = time.perf_counter_ns()
+        call()
+        times[name].append(time.perf_counter_ns() - start)
+    for each in (result.numpy(), with_graphs(tensor).cpu(), of_captured.cpu()):
+        np.testing.assert_allclose(each, chain(tensor).cpu(), atol=1e-4)
+    say({name: statistics.median(each) / 1e3 for name, each in times.items()})
+
+
 JOBS: dict[str, Callable[[], None]] = {
     "launch": launch,
+    "maps": chain_of_maps,
     "serve_stfd": lambda: keep_serving(with_stfd()),
     "serve_stfd_numpy": lambda: keep_serving(with_stfd(mapped=False)),
     "serve_torch": lambda: keep_serving(with_torch()),

@@ -50,6 +50,29 @@ stfd_library(
     ],
 )
 
+# What lets threads share a ring without a lock.
+stfd_library(
+    name = "numbering",
+    srcs = ["numbering.cc"],
+    hdrs = [
+        "completion_table.h",
+        "numbering.h",
+        "pending.h",
+    ],
+    deps = [
+        ":headers",
+        "//proto:layouts",
+        "//proto:messages",
+    ],
+)
+
+stfd_test(
+    name = "numbering_test",
+    srcs = ["numbering_test.cc"],
+    tags = ["tsan"],
+    deps = [":numbering"],
+)
+
 stfd_library(
     name = "stfd",
     srcs = [
@@ -59,7 +82,6 @@ stfd_library(
         "callback_thread.cc",
         "callback_thread.h",
         "client.cc",
-        "completion_table.h",
         "connection.cc",
         "connection.h",
         "cuda_driver.cc",
@@ -80,9 +102,6 @@ stfd_library(
         "linear_algebra.cc",
         "mapped_allocations.cc",
         "mapped_allocations.h",
-        "numbering.cc",
-        "numbering.h",
-        "pending.h",
         "prepared.cc",
         "prepared.h",
         "raw_resource.cc",
@@ -107,6 +126,7 @@ stfd_library(
         ":cuda_api",
         ":dial",
         ":headers",
+        ":numbering",
         "//posix:gpu_uuid",
         "//proto:arena",
     ],

@@ -7,12 +7,12 @@
 #include <cerrno>
 #include <thread>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "client/cpp/descriptors.h"
 #include "client/cpp/dial.h"
 #include "client/cpp/wire.h"
 #include "posix/futex.h"
-#include "absl/cleanup/cleanup.h"
 
 namespace stfd::detail {
 namespace {
@@ -271,11 +271,12 @@ void Connection::Complete(Pending& pending) {
 // Waking from sleep takes longer than most launches do.
 bool Connection::PollAWhile(Clock::time_point deadline, absl::FunctionRef<bool()> ready) const {
   if (ready()) return true;
-  const ring::Waiting advice =
-      uses_ring_ ? ring_->memory().control.waiting.load(std::memory_order_relaxed)
-                 : ring::Waiting::kYield;
+  const ring::Waiting advice = uses_ring_
+                                   ? ring_->memory().control.waiting.load(std::memory_order_relaxed)
+                                   : ring::Waiting::kYield;
   if (advice == ring::Waiting::kSleep) return false;
-  const Clock::duration spin_time = advice == ring::Waiting::kSpin ? ring::kSpinTime : microseconds(30);
+  const Clock::duration spin_time =
+      advice == ring::Waiting::kSpin ? ring::kSpinTime : microseconds(30);
   const Clock::time_point start = Clock::now();
   for (Clock::time_point now = start; now < deadline && now - start < options_.poll_time;
        now = Clock::now()) {

@@ -16,18 +16,18 @@
 #include <unordered_map>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "client/cpp/callback_thread.h"
+#include "client/cpp/completion_table.h"
 #include "client/cpp/fork_guard.h"
 #include "client/cpp/launch.h"
+#include "client/cpp/numbering.h"
 #include "client/cpp/pending.h"
 #include "client/cpp/ring_client.h"
 #include "client/cpp/rpc_stream.h"
 #include "client/cpp/stream_order.h"
-#include "stfd/client.h"
-#include "client/cpp/completion_table.h"
-#include "client/cpp/numbering.h"
 #include "client/cpp/unobserved_errors.h"
-#include "absl/functional/function_ref.h"
+#include "stfd/client.h"
 
 namespace stfd::detail {
 
@@ -124,7 +124,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::shared_ptr<Pending> SendInTurn(Launch launch, std::optional<uint32_t> bytes_in_ring);
   std::shared_ptr<Pending> Publish(const Launch& launch, uint32_t bytes);
   // Null if there is no room now.
-  std::shared_ptr<Pending> TryWrite(Numbering::Writer& writer, const Launch& launch, uint32_t bytes);
+  std::shared_ptr<Pending> TryWrite(Numbering::Writer& writer, const Launch& launch,
+                                    uint32_t bytes);
 
   bool Poll(Pending& pending);
   // Whether that launch has ended. If so, its Pending is done.
@@ -163,9 +164,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::unordered_map<uint64_t, std::shared_ptr<Pending>> by_tag_;
   std::deque<Notice> notices_;
   std::atomic<uint32_t> failures_seen_ = 0;
-  std::optional<Error> farewell_;  // Why the session ended, or is about to.
+  std::optional<Error> farewell_;    // Why the session ended, or is about to.
   std::atomic<bool> ended_ = false;  // Then `farewell_` no longer changes.
-  uint32_t callback_sleepers_ = 0;  // On the ring, where answers over gRPC must wake them too.
+  uint32_t callback_sleepers_ = 0;   // On the ring, where answers over gRPC must wake them too.
 
   // Set once, under both mutexes. With plain gRPC the ring serves only to order streams.
   std::unique_ptr<RingClient> ring_;

@@ -23,7 +23,7 @@ struct Pending {
   std::unique_ptr<v1::SessionResponse> response;
   std::atomic<bool> done = false;
 
-  std::atomic<bool> observed = false;  // Its error has been thrown, or goes to a callback.
+  std::atomic<bool> observed = false;   // Its error has been thrown, or goes to a callback.
   std::atomic<bool> half_gone = false;  // See UnobservedErrors::LetGo.
 };
 

@@ -33,7 +33,7 @@ PreparedState::PreparedState(const std::shared_ptr<Connection>& connection, Subm
       slot_by_name(graph.slot_by_name().begin(), graph.slot_by_name().end()) {}
 
 Launch PreparedState::Describe(std::span<const SlotBinding> bindings, const LaunchOptions& options,
-                             std::source_location call_site) const {
+                               std::source_location call_site) const {
   Connection& connection = *handle.connection();
   if (!options.waits.empty() || !options.signals.empty()) connection.Require(kFences);
   if (options.deadline.count() < 0) ThrowInvalid("a launch's deadline cannot be negative");
@@ -42,8 +42,8 @@ Launch PreparedState::Describe(std::span<const SlotBinding> bindings, const Laun
   const auto& predicate = connection.options().cache_predicate;
   const CachePolicy policy =
       predicate && !predicate({name, tasks, call_site}) ? CachePolicy::kNever : options.cache;
-  return {handle.id(), bindings, policy, call_site, loops, options.waits, options.signals,
-          options.deadline, std::nullopt, options.stream};
+  return {handle.id(),   bindings,        policy,           call_site,    loops,
+          options.waits, options.signals, options.deadline, std::nullopt, options.stream};
 }
 
 Future PreparedState::Launch(std::span<const SlotBinding> bindings, const LaunchOptions& options,
@@ -56,10 +56,8 @@ std::string PreparedState::Draw(std::span<const SlotBinding> bindings, Drawing d
   Connection& connection = *handle.connection();
   connection.Require(kModel);
   connection.ThrowUnobserved();
-  const std::shared_ptr<Pending> pending = connection.Send({.prepared = handle.id(),
-                                                            .bindings = bindings,
-                                                            .call_site = call_site,
-                                                            .drawing = drawing});
+  const std::shared_ptr<Pending> pending = connection.Send(
+      {.prepared = handle.id(), .bindings = bindings, .call_site = call_site, .drawing = drawing});
   connection.Finish(*pending);
   return pending->response->done().dot();
 }

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
 #include "client/cpp/graph_builder.h"
 #include "client/cpp/handle.h"
-#include "absl/container/inlined_vector.h"
 
 namespace stfd::detail {
 
@@ -25,7 +25,7 @@ struct PreparedState {
 
   // Checks the options. The result points into both arguments.
   detail::Launch Describe(std::span<const SlotBinding> bindings, const LaunchOptions& options,
-                std::source_location call_site) const;
+                          std::source_location call_site) const;
   Future Launch(std::span<const SlotBinding> bindings, const LaunchOptions& options,
                 std::source_location call_site) const;
   std::string Draw(std::span<const SlotBinding> bindings, Drawing drawing,

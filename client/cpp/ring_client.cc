@@ -1,6 +1,5 @@
 #include "client/cpp/ring_client.h"
 
-
 #include <algorithm>
 #include <cstring>
 #include <limits>
@@ -155,7 +154,9 @@ void RingClient::ReadOutcome(Pending& pending) const {
                     completion.transferred_bytes,
                     completion.arena_bytes,
                     completion.device_mask,
- {}, completion.fused_tasks, completion.pruned_tasks};
+                    {},
+                    completion.fused_tasks,
+                    completion.pruned_tasks};
   if (outcome.error == 0) {
     for (uint32_t index = 0; index < std::min(outcome.loops, ring::kLoopRecords); ++index) {
       ring::LoopRecord loop{};

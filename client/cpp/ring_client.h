@@ -2,15 +2,15 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <optional>
+#include <span>
 
 #include "client/cpp/launch.h"
+#include "client/cpp/numbering.h"
 #include "client/cpp/pending.h"
 #include "posix/mapping.h"
 #include "posix/unique_fd.h"
 #include "stfd/v1/ring.h"
-#include "client/cpp/numbering.h"
 
 namespace stfd::detail {
 

@@ -76,7 +76,8 @@ struct RecyclingAllocator {
 
   RecyclingAllocator() = default;
   template <typename Other>
-  RecyclingAllocator(const RecyclingAllocator<Other>& /*other*/) {}  // NOLINT(google-explicit-constructor)
+  RecyclingAllocator(const RecyclingAllocator<Other>& /*other*/) {
+  }  // NOLINT(google-explicit-constructor)
 
   T* allocate(size_t count) { return static_cast<T*>(Recycler::Allocate(count * sizeof(T))); }
   void deallocate(T* memory, size_t count) { Recycler::Free(memory, count * sizeof(T)); }

@@ -175,7 +175,8 @@ absl::StatusOr<const ring::LaunchRecord*> RingServer::PeekSlow() {
 }
 
 void RingServer::Complete(uint16_t index, uint64_t sequence, const absl::Status& status,
-                          const Report& report, absl::FunctionRef<void(std::atomic<uint32_t>&)> wake) {
+                          const Report& report,
+                          absl::FunctionRef<void(std::atomic<uint32_t>&)> wake) {
   ring::Completion& completion = memory_.completions[index];
   ring::Outcome outcome{.outcome = static_cast<uint8_t>(report.outcome),
                         .reason = static_cast<uint8_t>(report.reason),

@@ -6,14 +6,14 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "daemon/ir/bindings.h"
 #include "daemon/ir/report.h"
+#include "posix/futex.h"
 #include "posix/mapping.h"
 #include "posix/unique_fd.h"
 #include "stfd/v1/ring.h"
-#include "absl/functional/function_ref.h"
-#include "posix/futex.h"
 
 namespace stfd {
 

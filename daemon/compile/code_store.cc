@@ -101,7 +101,8 @@ absl::StatusOr<CodeStore::ProgramCode> CodeStore::CompileProgram(const Program& 
   ASSIGN_OR_RETURN(GeneratedSources generated,
                    GenerateSources(program, compiler_.compute_capability()));
   ASSIGN_OR_RETURN(std::vector<Code> modules, CompileUnits(generated.units, meter));
-  return ProgramCode{std::move(modules), std::move(generated.on_device), std::move(generated.on_host)};
+  return ProgramCode{std::move(modules), std::move(generated.on_device),
+                     std::move(generated.on_host)};
 }
 
 absl::StatusOr<std::vector<CodeStore::Code>> CodeStore::CompileFused(std::vector<std::string> texts,
@@ -128,8 +129,10 @@ absl::StatusOr<std::vector<CodeStore::Code>> CodeStore::CompileUnits(
     const std::string_view prelude = unit.needs_prelude ? Prelude() : "";
     // On the host back end one image serves both the devices and the host.
     return Start(Digest::Of(host_code ? "host" : "device").With(prelude).With(unit.text), host_code,
-                 unit.includes_host_files ? Keep::kInMemory : Keep::kOnDisk, meter,
-                 [&] { return SourceUnit{.text = absl::StrCat(prelude, unit.text), .assembler_keeps_rounding = unit.needs_prelude}; });
+                 unit.includes_host_files ? Keep::kInMemory : Keep::kOnDisk, meter, [&] {
+                   return SourceUnit{.text = absl::StrCat(prelude, unit.text),
+                                     .assembler_keeps_rounding = unit.needs_prelude};
+                 });
   };
 
   // A window, so that one large graph neither fills the compiler's queue nor goes on after an
@@ -143,7 +146,7 @@ absl::StatusOr<std::vector<CodeStore::Code>> CodeStore::CompileUnits(
     const Result& compiled = started[next].result.get();
     if (!compiled.ok()) status.Update(InTask(units[next].first_task, compiled.status()));
     modules[next] = {units[next].digest, compiled.value_or(nullptr), units[next].for_host,
-                          started[next].origin};
+                     started[next].origin};
   }
   RETURN_IF_ERROR(status);
   return modules;

@@ -17,10 +17,10 @@
 #include "daemon/base/digest.h"
 #include "daemon/base/lru_map.h"
 #include "daemon/compile/compiler.h"
+#include "daemon/compile/generated_sources.h"
 #include "daemon/compile/module_store.h"
 #include "daemon/compile/source_unit.h"
 #include "daemon/ir/program.h"
-#include "daemon/compile/generated_sources.h"
 
 namespace stfd {
 

@@ -86,14 +86,16 @@ void AddOptimizationFlags(CLI::App& app, Optimizations& optimizations) {
   add_switch("--no-batching", optimizations.batching,
              "Do not launch small independent maps of one kind together");
   add_switch("--no-pruning", optimizations.pruning, "Also run tasks whose results nothing reads");
-  add_switch("--no-edge-reduction", optimizations.edge_reduction, "Keep the edges that others imply");
+  add_switch("--no-edge-reduction", optimizations.edge_reduction,
+             "Keep the edges that others imply");
   add_switch("--no-early-launch", optimizations.early_launch,
              "Start no kernel before the one before it has ended");
   add_switch("--no-overlapped-patching", optimizations.overlapped_patching,
              "Patch all of a graph before any of it runs");
-  app.add_option("--fuse-after", optimizations.fuse_after,
-                 "A graph's launches before it is fused, batched and pruned in the background; with "
-                 "0 the first one waits for that")
+  app.add_option(
+         "--fuse-after", optimizations.fuse_after,
+         "A graph's launches before it is fused, batched and pruned in the background; with "
+         "0 the first one waits for that")
       ->check(CLI::Range(0, 1'000'000'000).description(""))
       ->capture_default_str();
 }

@@ -9,19 +9,23 @@ stfd_library(
         ],
         exclude = [
             "*_test.cc",
+            "crowd.h",
             "engine.h",
         ],
     ),
-    hdrs = ["engine.h"],
+    hdrs = [
+        "crowd.h",
+        "engine.h",
+    ],
     visibility = [
         "//daemon:__pkg__",
         "//daemon/engine/testing:__pkg__",
     ],
     deps = [
         "//daemon/base:heap_trimmer",
+        "//daemon/base:recycled",
         "//daemon/base:worker_pool",
         "//daemon/cache",
-        "//daemon/base:recycled",
         "//daemon/channel",
         "//daemon/device",
         "//daemon/quota",
@@ -31,7 +35,10 @@ stfd_library(
 
 stfd_test(
     name = "engine_test",
-    srcs = ["engine_test.cc"],
+    srcs = [
+        "crowd_test.cc",
+        "engine_test.cc",
+    ],
     tags = ["tsan"],
     deps = ["//daemon/engine/testing"],
 )

@@ -383,7 +383,8 @@ Async<absl::StatusOr<std::shared_ptr<const Layout>>> Admission::Resolve(
 
 Async<absl::StatusOr<std::shared_ptr<const Layout>>> Admission::ResolveAndFuse(
     const Command& command, const PreparedGraph& graph, const std::vector<Binding>& bindings) {
-  const bool waits = graph.planner()->program().optimizations.fuse_after == 0 && !command.readmitted;
+  const bool waits =
+      graph.planner()->program().optimizations.fuse_after == 0 && !command.readmitted;
   while (true) {
     CO_ASSIGN_OR_RETURN(auto layout, co_await Resolve(*command.client, graph, bindings));
     if (!layout->awaits_kernels) co_return layout;

@@ -10,10 +10,10 @@
 #include "daemon/engine/async.h"
 #include "daemon/engine/client.h"
 #include "daemon/engine/command.h"
+#include "daemon/engine/fuser.h"
 #include "daemon/engine/launcher.h"
 #include "daemon/engine/probation.h"
 #include "daemon/engine/totals.h"
-#include "daemon/engine/fuser.h"
 
 namespace stfd {
 

@@ -76,7 +76,7 @@ struct Client {
   std::map<uint64_t, Keepsake> cancelled;                   // By sequence, until they are admitted.
 
   RecordContents record;  // Of the launch that is being admitted. Kept for its memory.
-  Instant last_launch;  // Through the ring.
+  Instant last_launch;    // Through the ring.
 
   // The Scheduler's: commands that wait for a stream or a fence, or behind such a one.
   std::vector<std::unique_ptr<Command>> held;

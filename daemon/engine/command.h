@@ -9,6 +9,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
+#include "daemon/base/recycled.h"
 #include "daemon/cache/graph_cache.h"
 #include "daemon/cache/statistics.h"
 #include "daemon/channel/journal.h"
@@ -17,7 +18,6 @@
 #include "daemon/engine/fences.h"
 #include "daemon/engine/graph_instance.h"
 #include "daemon/engine/launch_status.h"
-#include "daemon/base/recycled.h"
 
 namespace stfd {
 

@@ -57,7 +57,7 @@ bool IsQuick(const GraphCache::Decision& decision, const Command& command) {
   if (action == Action::kReuse) {
     // Capturing a call again takes as long as patching hundreds of kernels.
     return plan.nodes.size() <= Topology::kMaxNodes &&
- (plan.segments.size() <= 1 || plan.calls.empty()) &&
+           (plan.segments.size() <= 1 || plan.calls.empty()) &&
            (plan.calls.empty() || InstanceOf(decision)->HoldsCallsOf(*command.graph));
   }
   return action == Action::kBypass && plan.nodes.size() <= kFewNodes && plan.loops.empty() &&

@@ -13,7 +13,8 @@
 
 namespace stfd {
 
-// Has the front compile the fused kernels that programs lack, one program at a time, and loads them.
+// Has the front compile the fused kernels that programs lack, one program at a time, and loads
+// them.
 class Fuser {
  public:
   Fuser(Channel& channel, Library& library, journal::Domain& journal)

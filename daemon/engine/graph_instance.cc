@@ -38,7 +38,9 @@ absl::Status GraphInstance::Build(Device& device, const BoundGraph& graph, Prior
     if (!segment.needs_values) {
       const std::vector<std::string> names = graph.NamesOfNodes(segment.first_node, count);
       ASSIGN_OR_RETURN(segments_.back(),
-                       device.Instantiate({segment.topology, nodes, names, graph.program().optimizations.early_launch}, priority));
+                       device.Instantiate({segment.topology, nodes, names,
+                                           graph.program().optimizations.early_launch},
+                                          priority));
     }
     std::ranges::move(nodes, std::back_inserter(nodes_));
   }

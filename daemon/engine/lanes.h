@@ -5,12 +5,12 @@
 #include <memory>
 #include <vector>
 
+#include "daemon/base/recycled.h"
 #include "daemon/channel/journal.h"
 #include "daemon/device/device.h"
 #include "daemon/device/priorities.h"
 #include "daemon/engine/command.h"
 #include "daemon/engine/event_loop.h"
-#include "daemon/base/recycled.h"
 
 namespace stfd {
 

@@ -130,7 +130,7 @@ void LoadedModule::Add(std::unique_ptr<Module> module, const channel::Code& code
 absl::StatusOr<std::shared_ptr<Planner>> Link(const Machine& machine,
                                               const channel::CompiledGraph& graph,
                                               const std::vector<ModuleRef>& modules,
- const Optimizations& optimizations) {
+                                              const Optimizations& optimizations) {
   const auto definition = NewOnArena<v1::GraphDef>();
   if (!definition->ParseFromString(graph.graph_def())) return Invalid("the graph does not parse");
   ASSIGN_OR_RETURN(Program decoded, DecodeGraph(*definition));

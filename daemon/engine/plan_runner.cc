@@ -20,7 +20,7 @@ absl::Status PlanRunner::RunStages(uint32_t first, uint32_t end) {
     if (segment.needs_values) {
       RETURN_IF_ERROR(IssueWithValues(segment));
     } else if (setup_.instance != nullptr &&
- setup_.instance->PatchSegments(setup_.graph, stage.index + 1)) {
+               setup_.instance->PatchSegments(setup_.graph, stage.index + 1)) {
       RETURN_IF_ERROR(setup_.queue.Launch(setup_.instance->executable(stage.index)));
     } else {
       RETURN_IF_ERROR(Issue(segment, 0, segment.topology.nodes()));

@@ -20,9 +20,9 @@ class PlanRunner {
     const BoundGraph& graph;
     const Arenas& arenas;
     // It may still have segments to patch. With none, the nodes are issued straight.
- GraphInstance* instance;
-    const LaunchStatus* status;     // If the plan has one.
-    std::span<Duration> times;  // By node. If not empty, the nodes run one by one and add to it.
+    GraphInstance* instance;
+    const LaunchStatus* status;  // If the plan has one.
+    std::span<Duration> times;   // By node. If not empty, the nodes run one by one and add to it.
   };
 
   explicit PlanRunner(const Setup& setup) : setup_(setup), plan_(setup.graph.plan()) {}

@@ -8,11 +8,11 @@
 
 #include "absl/status/statusor.h"
 #include "daemon/base/lru_map.h"
+#include "daemon/base/recycled.h"
 #include "daemon/engine/buffers.h"
 #include "daemon/ir/bindings.h"
 #include "daemon/stf/planner.h"
 #include "stfd/v1/graph.pb.h"
-#include "daemon/base/recycled.h"
 
 namespace stfd {
 

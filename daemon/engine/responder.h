@@ -7,15 +7,16 @@
 #include "daemon/channel/channel.h"
 #include "daemon/engine/client.h"
 #include "daemon/engine/command.h"
-#include "daemon/engine/vault.h"
 #include "daemon/engine/crowd.h"
+#include "daemon/engine/vault.h"
 
 namespace stfd {
 
 // Sends answers. An error of kind kEngineLost ends the process instead: only a new one recovers.
 class Responder {
  public:
-  Responder(Channel& channel, Vault& vault, Crowd& crowd) : channel_(channel), vault_(vault), crowd_(crowd) {}
+  Responder(Channel& channel, Vault& vault, Crowd& crowd)
+      : channel_(channel), vault_(vault), crowd_(crowd) {}
 
   // `record_fds` are as for Vault::Send.
   void Reply(const Client& client, const channel::Request& request,

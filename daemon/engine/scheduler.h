@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "daemon/base/recycled.h"
 #include "daemon/device/device.h"
 #include "daemon/engine/client.h"
 #include "daemon/engine/command.h"
@@ -11,7 +12,6 @@
 #include "daemon/engine/shared_buffers.h"
 #include "daemon/engine/totals.h"
 #include "daemon/engine/undefined_bytes.h"
-#include "daemon/base/recycled.h"
 
 namespace stfd {
 

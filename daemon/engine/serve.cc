@@ -65,7 +65,7 @@ class Engine {
     if (now < next_yield_ || (!crowded && idle < ring::kSpinTime)) return posix::CpuRelax();
     next_yield_ = now + kYieldInterval;
     if (getenv("X_NOYIELD") == nullptr)  // XXX
-    sched_yield();
+      sched_yield();
   }
 
   bool Step(Instant now) {

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "daemon/base/recycled.h"
 #include "daemon/channel/journal.h"
 #include "daemon/engine/command.h"
 #include "daemon/quota/fair_shares.h"
-#include "daemon/base/recycled.h"
 
 namespace stfd {
 

@@ -16,8 +16,8 @@
 #include "daemon/compile/sandbox.h"
 #include "daemon/device/device.h"
 #include "daemon/front/policy.h"
-#include "daemon/ir/report.h"
 #include "daemon/ir/optimizations.h"
+#include "daemon/ir/report.h"
 
 namespace stfd {
 

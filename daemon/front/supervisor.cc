@@ -163,7 +163,8 @@ void Supervisor::Dispatch(EngineProcess& engine, channel::FromEngine& message,
   }
   if (message.has_answer()) return reports_.OnAnswer(std::move(*message.mutable_answer()));
   if (message.has_fusion_order()) {
-    if (Serves(message.fusion_order().uid())) setup_.fuse(std::move(*message.mutable_fusion_order()));
+    if (Serves(message.fusion_order().uid()))
+      setup_.fuse(std::move(*message.mutable_fusion_order()));
     return;
   }
   roster_.OnMessage(message, std::move(fds));

@@ -3,10 +3,10 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
-#include <span>
 
 #include "daemon/ir/program.h"
 #include "daemon/ops/prelude.h"

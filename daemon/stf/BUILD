@@ -85,6 +85,7 @@ stfd_test(
     srcs = [
         "arena_test.cc",
         "byte_set_test.cc",
+        "cutting_test.cc",
         "hazards_test.cc",
         "overlap_test.cc",
         "test_views.h",

@@ -25,7 +25,7 @@ class PatchingHabit {
 
  private:
   std::atomic<bool> cuts_ = false;
-  bool pinned_ = false;     // Then its structure stays as it is.
+  bool pinned_ = false;    // Then its structure stays as it is.
   uint32_t contrary_ = 0;  // Launches in a row that speak for a change.
 };
 

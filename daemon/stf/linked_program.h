@@ -6,13 +6,13 @@
 #include <span>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "daemon/ir/node.h"
+#include "daemon/ir/optimizations.h"
 #include "daemon/ir/plan.h"
 #include "daemon/ir/program.h"
 #include "daemon/ir/view.h"
-#include "absl/container/flat_hash_map.h"
-#include "daemon/ir/optimizations.h"
 
 namespace stfd {
 

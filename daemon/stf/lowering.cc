@@ -3,8 +3,8 @@
 #include <span>
 #include <utility>
 
-#include "daemon/stf/plan_builder.h"
 #include "daemon/stf/cutting.h"
+#include "daemon/stf/plan_builder.h"
 
 namespace stfd {
 

@@ -24,8 +24,12 @@ uint32_t PlacesOf(const PlanBuilder::Item& item) {
 
 }  // namespace
 
-PlanBuilder::PlanBuilder(const LinkedProgram& program, const Aliases& aliases, uint32_t segment_nodes)
-    : program_(program), overlaps_(aliases), segment_nodes_(segment_nodes), next_key_(aliases.group.size()) {
+PlanBuilder::PlanBuilder(const LinkedProgram& program, const Aliases& aliases,
+                         uint32_t segment_nodes)
+    : program_(program),
+      overlaps_(aliases),
+      segment_nodes_(segment_nodes),
+      next_key_(aliases.group.size()) {
   scopes_.push_back({DependencyFinder(overlaps_, program_.optimizations.edge_reduction)});
 }
 
@@ -62,7 +66,8 @@ void PlanBuilder::CloseSegment() {
 }
 
 void PlanBuilder::OpenLoop() {
-  if (++depth_ == scopes_.size()) scopes_.push_back({DependencyFinder(overlaps_, program_.optimizations.edge_reduction)});
+  if (++depth_ == scopes_.size())
+    scopes_.push_back({DependencyFinder(overlaps_, program_.optimizations.edge_reduction)});
 }
 
 void PlanBuilder::CloseLoop(const Step& step, std::span<const Touch> touches, bool may_be_node) {

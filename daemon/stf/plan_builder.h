@@ -25,7 +25,7 @@ class PlanBuilder {
 
   // Both outlive it.
   PlanBuilder(const LinkedProgram& program, const Aliases& aliases,
- uint32_t segment_nodes = Topology::kMaxNodes);
+              uint32_t segment_nodes = Topology::kMaxNodes);
   PlanBuilder(const PlanBuilder&) = delete;
   PlanBuilder& operator=(const PlanBuilder&) = delete;
 

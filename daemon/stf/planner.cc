@@ -100,7 +100,8 @@ absl::StatusOr<std::shared_ptr<const Layout>> Planner::Resolve(
   std::vector<Footprint::Entry> entries;
   entries.reserve(frame.views.size());
   for (size_t at = 0; at < frame.views.size(); ++at) {
-    if (Backing* backing = frame.views[at].backing) entries.push_back({backing, analysis.regions[at]});
+    if (Backing* backing = frame.views[at].backing)
+      entries.push_back({backing, analysis.regions[at]});
   }
   for (const View& view : frame.views) layout->bulk += static_cast<double>(view.geometry.Count());
   for (const int64_t size : frame.sizes) layout->bulk += std::abs(static_cast<double>(size));
@@ -117,7 +118,8 @@ absl::StatusOr<std::shared_ptr<const Layout>> Planner::Resolve(
 
 absl::StatusOr<Planner::Analysis> Planner::Analyse(const Frame& frame, Place least_busy,
                                                    LaunchCheck check_launch) const {
-  Analysis analysis{.regions = std::vector<UsedRegion>(frame.views.size()), .plain = program_.plain};
+  Analysis analysis{.regions = std::vector<UsedRegion>(frame.views.size()),
+                    .plain = program_.plain};
   auto& [signature, regions, plain] = analysis;
   ASSIGN_OR_RETURN(signature.forms, ChooseForms(program_, frame, check_launch));
   signature.empty.resize(regions.size());
@@ -189,7 +191,8 @@ absl::StatusOr<std::shared_ptr<const Plan>> Planner::MakePlan(const Frame& frame
                                                               Fleet fleet, CostLookup cost_of) {
   Signature& signature = analysis.signature;
   if (analysis.plain) {
-    return PlanFor(std::move(signature), [&](const Signature& given) { return Lower(program_, given); });
+    return PlanFor(std::move(signature),
+                   [&](const Signature& given) { return Lower(program_, given); });
   }
   for (uint64_t& quota : fleet.quota_bytes) {
     if (program_.device_quota_bytes != 0) quota = std::min(quota, program_.device_quota_bytes);

@@ -1,20 +1,20 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
-#include <atomic>
 
 #include "absl/status/statusor.h"
+#include "daemon/stf/cutting.h"
 #include "daemon/stf/forms.h"
+#include "daemon/stf/fusion/rewriting.h"
 #include "daemon/stf/hazards.h"
 #include "daemon/stf/linked_program.h"
 #include "daemon/stf/lowering.h"
-#include "daemon/stf/fusion/rewriting.h"
-#include "daemon/stf/cutting.h"
 
 namespace stfd {
 

@@ -5,6 +5,9 @@ namespace stfd::test {
 INSTANTIATE_TEST_SUITE_P(, Conformance, testing::Values("host", "cuda"),
                          [](const auto& instance) { return instance.param; });
 
+INSTANTIATE_TEST_SUITE_P(, Fusion, testing::Values("host", "cuda"),
+                         [](const auto& instance) { return instance.param; });
+
 INSTANTIATE_TEST_SUITE_P(, SeveralDevices,
                          testing::Combine(testing::Values("host", "cuda"), testing::Bool()),
                          [](const auto& instance) {

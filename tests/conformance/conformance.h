@@ -18,6 +18,23 @@ class Conformance : public DaemonTest, public testing::WithParamInterface<std::s
   std::string backend() const override { return GetParam(); }
 };
 
+inline constexpr const char* kOptimizationSwitches[] = {
+    "--no-fusion",         "--no-batching",     "--no-pruning",
+    "--no-edge-reduction", "--no-early-launch", "--no-overlapped-patching"};
+
+// The flags of a daemon that runs each task as it was given.
+inline std::vector<std::string> Unoptimized() {
+  std::vector<std::string> flags = {"--fuse-after", "0"};
+  flags.insert(flags.end(), std::begin(kOptimizationSwitches), std::end(kOptimizationSwitches));
+  return flags;
+}
+
+// With a daemon whose first launch of a graph waits until that is fused.
+class Fusion : public Conformance {
+ protected:
+  std::vector<std::string> flags() const override { return {"--fuse-after", "0"}; }
+};
+
 // The same with at least two devices: once as peers, and once with copies through the host.
 class SeveralDevices : public DaemonTest,
                        public testing::WithParamInterface<std::tuple<std::string, bool>> {

@@ -19,7 +19,7 @@ constexpr int kMaxExtent = 4;
 Generator::Generator(uint32_t seed, const Recipe& recipe) : random_(seed), recipe_(recipe) {
   buffers_.push_back({.home = 0});
   for (int device = 0; device < recipe.devices; ++device) buffers_.push_back({.home = device});
-  if (!recipe.flat) {
+  if (!recipe.flat && (!recipe.fusable || OneIn(4))) {
     buffers_.insert(buffers_.end(), {{}, {.host_only = true}, {.host_only = true}});
     if (OneIn(2)) favourites_.push_back(buffers_.size() - 1);
   }
@@ -27,7 +27,7 @@ Generator::Generator(uint32_t seed, const Recipe& recipe) : random_(seed), recip
   for (int first = 0; BufferLayout& buffer : buffers_)
     buffer.first = std::exchange(first, first + kBufferWords);
   buffers_.push_back({.first = buffers_.back().first + kBufferWords / 2,
-                      .host_only = !recipe.flat,
+                      .host_only = !recipe.flat && !recipe.fusable,
                       .borrowed = true});
 
   for (int count = Between(1, 4); count > 0; --count) {
@@ -51,7 +51,8 @@ Program Generator::NewProgram() {
     blocks_left_ = Between(0, 5);
   }
   // Small ones too, because their failures are easy to read, and a few of several segments.
-  const int tasks = !recipe_.flat && OneIn(90) ? 700 : Between(1, OneIn(3) ? 4 : 16);
+  const int tasks =
+      !recipe_.flat && !recipe_.fusable && OneIn(90) ? 700 : Between(1, OneIn(3) ? 4 : 16);
   AddTasks(tasks, scope, program_.tasks);
   return std::move(program_);
 }
@@ -122,6 +123,8 @@ void Generator::AddWork(Scope& scope, std::vector<Task>& tasks) {
   const Bindings apart = SideBySide(program_);
   while (true) {
     Task task{.operation = static_cast<Operation>(Between(0, reduces_ ? 6 : 4))};
+    if (recipe_.fusable && (task.operation == kShift || task.operation == kMirror) && !OneIn(4))
+      continue;
     const Operation operation = task.operation;
     const bool moves_bits = operation == kCopy || operation == kFill;
     const int shape = !recipe_.flat && moves_bits && OneIn(3) ? kSingle : Pick<int>({1, 1, 2});
@@ -145,6 +148,18 @@ void Generator::AddWork(Scope& scope, std::vector<Task>& tasks) {
 }
 
 void Generator::Append(Task task, Scope& scope, std::vector<Task>& tasks) {
+  if (recipe_.fusable && !OneIn(6)) {
+    task.pure = true;
+    if (scope.spread == Spread::kOneDevice) task.places = {scope.device};
+  } else {
+    Complicate(task, scope);
+  }
+  scope.unwritten.erase(task.out);
+  scope.unwritten.erase(task.total);
+  tasks.push_back(std::move(task));
+}
+
+void Generator::Complicate(Task& task, const Scope& scope) {
   if (scope.spread == Spread::kOneDevice) task.places = {scope.device};
   if (scope.spread == Spread::kAnywhere && !OneIn(5)) {
     const bool splits =
@@ -155,9 +170,6 @@ void Generator::Append(Task task, Scope& scope, std::vector<Task>& tasks) {
   }
   task.slow = task.operation != kCopy && task.operation != kFill && OneIn(3);
   if (OneIn(5)) task.token = {Between(0, kTokens - 1), OneIn(2)};
-  scope.unwritten.erase(task.out);
-  scope.unwritten.erase(task.total);
-  tasks.push_back(std::move(task));
 }
 
 int Generator::PickArray(int shape, bool is_read, const Scope& scope) {

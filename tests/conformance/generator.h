@@ -25,6 +25,8 @@ struct Recipe {
   int devices = 1;
   // Only what becomes one node per task, so that CountEdges applies.
   bool flat = false;
+  // Mostly maps over one shape that do not dawdle, so that neighbours can be fused.
+  bool fusable = false;
 };
 
 class Generator {
@@ -66,6 +68,7 @@ class Generator {
   void AddToss(int out, Scope& scope, std::vector<Task>& tasks);
   void AddWork(Scope& scope, std::vector<Task>& tasks);
   void Append(Task task, Scope& scope, std::vector<Task>& tasks);
+  void Complicate(Task& task, const Scope& scope);
   int PickArray(int shape, bool is_read, const Scope& scope);
   int PickScalar();
 

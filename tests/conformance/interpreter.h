@@ -75,6 +75,7 @@ struct Task {
   bool cyclic = false;
   bool checked = false;
   bool slow = false;  // It dawdles, so that a node which fails to wait for it gets ahead.
+  bool pure = false;  // Its source has no code for that, and so can be fused.
   std::optional<Token> token;
   std::vector<int> locals;  // Temporaries that belong to a call.
 

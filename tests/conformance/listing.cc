@@ -64,6 +64,7 @@ class Lister {
       for (const int place : task.places) tasks_ << ", on " << PlaceName(place);
       if (task.cyclic) tasks_ << ", cyclic";
       if (task.slow) tasks_ << ", slow";
+      if (task.pure) tasks_ << ", pure";
       if (task.checked) tasks_ << ", checked";
       if (task.token)
         tasks_ << (task.token->writes ? ", writes" : ", reads") << " token " << task.token->index;

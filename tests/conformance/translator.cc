@@ -120,7 +120,7 @@ class Translator {
         {"x", read(ArrayOf(task.x))}, {"a", ValueOf(task.a)}, {"delay", task.slow ? 10'000 : 0}};
     if (task.y != model::kNone) arguments.push_back({"y", read(ArrayOf(task.y))});
     if (task.total != model::kNone) arguments.push_back(TotalOf(task));
-    const std::string dawdle = "for (volatile int n = 0; n < delay;) n = n + 1;";
+    const std::string dawdle = task.pure ? "" : "for (volatile int n = 0; n < delay;) n = n + 1;";
     if (task.operation == Operation::kFold) return graph_.map(dawdle + "s = x | a;", arguments);
 
     const Data out = ArrayOf(task.out);

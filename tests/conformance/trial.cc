@@ -36,7 +36,7 @@ class Trial {
         options_(options),
         coverage_(coverage),
         devices_(client.devices()),
-        random_(options.seed, {static_cast<int>(devices_.size()), options.flat}) {}
+        random_(options.seed, {static_cast<int>(devices_.size()), options.flat, options.fusable}) {}
 
   // Throws at the first difference.
   void Run() {
@@ -171,7 +171,7 @@ class Trial {
     const auto expect = [&](Future future) {
       unchecked_.push_back({std::move(future), Interpret(graph.program, now, memory_)});
       // Tasks this small seldom race, so a missing edge might not show in the results.
-      if (options_.flat) unchecked_.back().edges = CountEdges(graph.program.tasks, now);
+      if (options_.counts_edges) unchecked_.back().edges = CountEdges(graph.program.tasks, now);
       if (options_.one_by_one) Compare();
     };
 
@@ -218,11 +218,13 @@ class Trial {
     if (loops != launch.loops)
       throw std::runtime_error("the loops ran" + Describe(loops) + ", not" +
                                Describe(launch.loops));
-    if (launch.edges && report.edges != *launch.edges) {
+    if (launch.edges && report.fused_tasks == 0 && report.edges != *launch.edges) {
       throw std::runtime_error("there are " + std::to_string(report.edges) + " edges, not " +
                                std::to_string(*launch.edges));
     }
     ++coverage_.launches;
+    coverage_.fused += report.fused_tasks > 0;
+    coverage_.pruned += report.pruned_tasks > 0;
     coverage_.with_transfers += report.transfers > 0;
     coverage_.on_several_devices += std::popcount(report.device_mask) > 1;
   }

@@ -21,12 +21,17 @@ struct Coverage {
   int driven_loops = 0;  // Of cached launches.
   int loops_of_no_rounds = 0;
   int loops_at_their_bound = 0;
+  int fused = 0;
+  int pruned = 0;
 };
 
 struct TrialOptions {
   uint32_t seed = 0;
   std::vector<CachePolicy> policies;
-  bool flat = false;  // See model::Recipe. Edges are then checked too.
+  // See model::Recipe.
+  bool flat = false;
+  bool fusable = false;
+  bool counts_edges = false;  // Of flat graphs, in launches that fuse nothing.
   // Compares after each launch, which finds the one at fault but lets none overlap.
   bool one_by_one = false;
 };

@@ -27,7 +27,7 @@ Stages Replay(const std::string& name, void (*fuzzer)(std::string_view, Stages&)
 
 TEST(FuzzReplay, Graph) {
   EXPECT_THAT(Replay("graph", FuzzGraph),
-              IsSupersetOf({"malformed", "past a limit", "refused", "inlined", "lowered",
+              IsSupersetOf({"malformed", "past a limit", "refused", "inlined", "lowered", "fused",
                             "expanded", "transfers", "loops", "algorithms", "linear algebra"}));
 }
 

@@ -84,6 +84,16 @@ LinkedProgram FakeEngine::Link(const Program& program, const GeneratedSources& s
   return linked;
 }
 
+void FakeEngine::Fuse(Planner& planner) {
+  for (const FusedKernels::Order& order : planner.fused_kernels().TakeOrders()) {
+    auto loaded = std::make_shared<FusedKernels::Loaded>();
+    for (Place device = 0; device < devices_; ++device)
+      loaded->code.push_back(GeneratedCode(Digest::Of(order.text), device));
+    planner.fused_kernels().Deliver(order.kind, std::move(loaded));
+  }
+  planner.Reconsider();
+}
+
 // Buffers 0 to 3 are on the devices, 4 is host memory that they can address, and 5 and 6 are host
 // memory that they cannot. 7 is a second mapping of 4.
 absl::StatusOr<View> FakeEngine::Locate(const ViewSpec& spec) {

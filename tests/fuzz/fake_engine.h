@@ -32,6 +32,9 @@ class FakeEngine {
   absl::StatusOr<std::shared_ptr<const Layout>> Resolve(Planner& planner,
                                                         std::span<const Binding> bindings);
 
+  // Has the planner rewrite its program from now on, and gives it the kernels that it has ordered.
+  void Fuse(Planner& planner);
+
   // Gives all buffers other addresses, in another order, as another client's would have.
   void MoveBuffers() { moved_ = true; }
 

@@ -179,6 +179,17 @@ absl::Status Launch(v1::SessionRequest& request, Stages& reached) {
   engine.MoveBuffers();
   ASSIGN_OR_RETURN(const auto moved, engine.Resolve(planner, bindings));
   CheckPlan(planner.program(), *moved, engine.fleet(), engine.scalars());
+
+  // What could run must still run: first while its kernels are on order, and then with them.
+  for (int round = 0; round < 2 && planner.CanGain(); ++round) {
+    engine.Fuse(planner);
+    const auto fused = engine.Resolve(planner, bindings);
+    CHECK_OK(fused);
+    if ((*fused)->rewritten == nullptr) continue;
+    const LinkedProgram& rewritten = (*fused)->rewritten->program();
+    if (rewritten.fused_tasks > 0) reached.insert("fused");
+    CheckPlan(rewritten, **fused, engine.fleet(), engine.scalars());
+  }
   return absl::OkStatus();
 }
 

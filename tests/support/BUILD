@@ -14,6 +14,7 @@ stfd_library(
         "fixture.h",
         "rendezvous.h",
         "shared_memory.h",
+        "shifting.h",
         "state_folder.h",
         "test_daemon.h",
         "work.h",

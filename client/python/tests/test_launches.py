@@ -221,3 +221,30 @@ def test_sharing_sealing_and_fences(c, daemon):
         fence.release()
         with pytest.raises(stfd.FenceBrokenError):
             other.wait(ready.at(2)).wait()
+
+
+def test_several_launches_at_once_keep_their_order_and_their_own_outcomes(either):
+    x, graph = either.array([0.0]), stfd.Graph()
+    graph.map("x = x == a ? a + 1 : -1;", x=stfd.rw(x), a=graph.param("a", "float64"))
+    step, other = either.prepare(graph), either.prepare(doubled())
+    launches = [(step, {"a": float(a)}) for a in range(700)]
+    launches[300:300] = [step, (other, {"x": np.ones(3)})]
+    futures = either.launch_all(launches)
+    with pytest.raises(stfd.InvalidArgumentError, match="not bound"):
+        futures[300].wait()
+    assert len(futures) == 702 and futures[-1].wait().nodes == 1
+    for wrong in ((step, {"b": 1}), "step"):
+        with pytest.raises(stfd.InvalidArgumentError):
+            either.launch_all([(step, {"a": 0.0}), wrong])
+    assert x.numpy()[0] == 700
+
+
+def test_the_report_counts_fused_and_pruned_tasks(either):
+    x, graph = either.array([0.0]), stfd.Graph()
+    graph.fill(graph.temp("int32", 3), 1)
+    graph.map("x += 1;", x=stfd.rw(x))
+    graph.map("x *= 0.5;", x=stfd.rw(x))
+    step = either.prepare(graph)
+    eventually(lambda: step.launch().wait().fused_tasks == 2)
+    report = step.launch().wait()
+    assert (report.nodes, report.fused_tasks, report.pruned_tasks) == (1, 2, 1)

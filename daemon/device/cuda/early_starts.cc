@@ -25,7 +25,8 @@ EarlyStarts::EarlyStarts(const NodeGraph& graph) {
   for (uint32_t index = 0; index < graph.nodes.size(); ++index) {
     const std::span<const uint16_t> before = graph.topology.Predecessors(index);
     const KernelNode* kernel = GatedKernelOf(graph.nodes[index]);
-    const KernelNode* awaited = before.size() == 1 ? GatedKernelOf(graph.nodes[before[0]]) : nullptr;
+    const KernelNode* awaited =
+        before.size() == 1 ? GatedKernelOf(graph.nodes[before[0]]) : nullptr;
     if (kernel == nullptr || awaited == nullptr) continue;
     const uint64_t waiting =
         BlocksOf(*kernel) + (links_.empty() ? 0 : links_[before[0]].waiting_blocks);
@@ -40,7 +41,9 @@ EarlyStarts::EarlyStarts(const NodeGraph& graph) {
 uint64_t EarlyStarts::GateOf(uint32_t index) const {
   if (links_.empty()) return 0;
   const Link& link = links_[index];
-  static const uint64_t order = getenv("X_FIRST") ? kGateLetsNextStart : getenv("X_NOTRIG") ? 0 : kGateThenLetsNextStart;  // XXX
+  static const uint64_t order = getenv("X_FIRST")    ? kGateLetsNextStart
+                                : getenv("X_NOTRIG") ? 0
+                                                     : kGateThenLetsNextStart;  // XXX
   return (link.awaited ? kGateAwaitsLast : 0) | (link.LetsNextStart() ? order : 0);
 }
 

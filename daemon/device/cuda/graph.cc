@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "daemon/base/errors.h"
+#include "daemon/device/cuda/module.h"
 #include "daemon/device/cuda/node_params.h"
 #include "daemon/device/profiler.h"
-#include "daemon/device/cuda/module.h"
 
 namespace stfd::cuda {
 namespace {
@@ -126,8 +126,7 @@ absl::Status CudaExecutable::AddBeacon(std::span<const CUgraphNode> leaves, cons
   const Resources::OfDevice& device = resources_.devices[context_.place];
   beacon_ = device.beacons->Take();
   if (beacon_ == nullptr) return absl::OkStatus();
-  const bool early =
-      leaves.size() == 1 && LetsNextStartEarly(last) && early_launch_;
+  const bool early = leaves.size() == 1 && LetsNextStartEarly(last) && early_launch_;
   ASSIGN_OR_RETURN(CUgraphNode added,
                    AddKernel({.place = context_.place}, graph_, early ? leaves.first(0) : leaves,
                              device.builtins.Beacon(beacon_->arguments)));
@@ -357,7 +356,8 @@ absl::StatusOr<CUgraphNode> CudaExecutable::AddKernel(const Part& part, CUgraph 
   return added;
 }
 
-bool CudaExecutable::UpdateKernel(const Part& part, CUgraphNode target, const KernelNode& node, uint64_t gate) {
+bool CudaExecutable::UpdateKernel(const Part& part, CUgraphNode target, const KernelNode& node,
+                                  uint64_t gate) {
   return BandOf(part).PatchKernel(executable_, target, *KernelParams(node, gate).get());
 }
 

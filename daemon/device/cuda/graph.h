@@ -4,13 +4,13 @@
 #include <span>
 #include <vector>
 
+#include "daemon/device/cuda/early_starts.h"
 #include "daemon/device/cuda/executable.h"
 #include "daemon/device/cuda/library_chain.h"
 #include "daemon/device/cuda/resources.h"
 #include "daemon/device/cuda/unrolled_body.h"
 #include "daemon/device/device.h"
 #include "daemon/device/patching.h"
-#include "daemon/device/cuda/early_starts.h"
 
 namespace stfd::cuda {
 
@@ -89,9 +89,10 @@ class CudaExecutable final : public Launchable {
   absl::Status AddBeacon(std::span<const CUgraphNode> leaves, const Node& last);
   absl::Status AddHostTask(Part& part, const Position& at);
   absl::StatusOr<CUgraphNode> AddKernel(const Part& part, CUgraph graph,
-                                        std::span<const CUgraphNode> after,
-                                        const KernelNode& node, uint64_t gate = 0) const;
-  bool UpdateKernel(const Part& part, CUgraphNode target, const KernelNode& node, uint64_t gate = 0);
+                                        std::span<const CUgraphNode> after, const KernelNode& node,
+                                        uint64_t gate = 0) const;
+  bool UpdateKernel(const Part& part, CUgraphNode target, const KernelNode& node,
+                    uint64_t gate = 0);
   const Context& ContextOf(const Part& part) const;
   const Band& BandOf(const Part& part) const;
   const Builtins& BuiltinsOf(const Part& part) const;

@@ -8,13 +8,13 @@
 #include <optional>
 #include <utility>
 #include "daemon/base/errors.h"
+#include "daemon/base/recycled.h"
 #include "daemon/device/cuda/executable.h"
 #include "daemon/device/cuda/host_tasks.h"
 #include "daemon/device/cuda/issuer.h"
 #include "daemon/device/cuda/node_params.h"
 #include "daemon/device/priorities.h"
 #include "posix/futex.h"
-#include "daemon/base/recycled.h"
 
 namespace stfd::cuda {
 namespace {
@@ -117,7 +117,7 @@ class CudaQueue final : public Queue {
   const Priority priority_;
   CUstream stream_;
   Progress& progress_;
-  std::optional<Milestone> end_;         // Of what was added last, if that tells of its own end.
+  std::optional<Milestone> end_;            // Of what was added last, if that tells of its own end.
   mutable RecycledDeque<Milestone> ahead_;  // Of the marks after `reached_`.
   mutable uint64_t reached_ = 0;
   uint64_t writes_ = 0;

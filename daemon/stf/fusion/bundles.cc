@@ -14,7 +14,8 @@ namespace {
 // Otherwise what follows the earlier one would wait for what comes before the later one.
 class Bundler : FusionInput {
  public:
-  explicit Bundler(const FusionInput& input) : FusionInput(input), depths_(situation.views.size()) {}
+  explicit Bundler(const FusionInput& input)
+      : FusionInput(input), depths_(situation.views.size()) {}
 
   void AddRun(std::vector<Chain> chains) {
     std::ranges::sort(chains, {}, [](const Chain& chain) { return chain.tasks.front(); });

@@ -12,10 +12,11 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::array kImpureWords = {
-    "threadIdx"sv, "blockIdx"sv, "blockDim"sv, "gridDim"sv, "static"sv,  "extern"sv,
-    "thread_local"sv, "asm"sv,   "volatile"sv, "printf"sv,  "assert"sv,  "clock"sv,
-    "clock64"sv,   "malloc"sv,   "free"sv,     "new"sv,     "delete"sv,  "throw"sv,
-    "memcpy"sv,    "memset"sv,   "spare"sv,    "reinterpret_cast"sv};
+    "threadIdx"sv, "blockIdx"sv,        "blockDim"sv, "gridDim"sv,  "static"sv,
+    "extern"sv,    "thread_local"sv,    "asm"sv,      "volatile"sv, "printf"sv,
+    "assert"sv,    "clock"sv,           "clock64"sv,  "malloc"sv,   "free"sv,
+    "new"sv,       "delete"sv,          "throw"sv,    "memcpy"sv,   "memset"sv,
+    "spare"sv,     "reinterpret_cast"sv};
 constexpr std::array kImpurePrefixes = {"_"sv, "atomic"sv, "stfd_"sv, "STFD_"sv};
 constexpr std::array kLoopWords = {"for"sv, "while"sv, "goto"sv};
 // Other spellings of braces and of #.
@@ -62,7 +63,8 @@ Purity PurityOf(std::string_view source) {
     if (length == std::string_view::npos) return Purity::kUnknown;
     if (length > 0) continue;
     const char c = source.front();
-    length = std::max<size_t>(std::ranges::find_if_not(source, IsWordCharacter) - source.begin(), 1);
+    length =
+        std::max<size_t>(std::ranges::find_if_not(source, IsWordCharacter) - source.begin(), 1);
     const std::string_view word = source.substr(0, length);
     depth += static_cast<int>(c == '{') - static_cast<int>(c == '}');
     const bool casts_to_pointer = previous == '*' && c == ')';

@@ -92,7 +92,8 @@ class Rewriter {
     };
     for (size_t i = 0; const uint32_t slot : result_.ArgumentsOf(task))
       use(result_.slots[slot], operation.parameters[i++].access);
-    for (const TokenUse& token : result_.TokensOf(task)) use(result_.slots[token.slot], token.access);
+    for (const TokenUse& token : result_.TokensOf(task))
+      use(result_.slots[token.slot], token.access);
   }
 
   const FusionInput& input_;

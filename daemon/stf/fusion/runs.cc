@@ -61,16 +61,16 @@ class RunFinder : FusionInput {
     const uint32_t index = program.tasks[task].operation;
     const Operation& operation = program.operations[index];
     const Slot& lead = LeadOf(task);
-    Chain chain{
-        .tasks = {task},
-        .shape = situation.views[lead.at].shape,
-        .source_bytes = static_cast<uint32_t>(operation.source.size()),
-        .site = operation.places.empty() ? Situation::kAnyDevice : program.places[index][0],
-        .elements_at_once = static_cast<uint8_t>(operation.Reduces() ? operation.ElementsAtOnce() : 0),
-        .names_site = !operation.places.empty(),
-        .small = situation.views[lead.at].small,
-        .has_map = operation.kind == OpKind::kMap,
-        .has_loop = facts.purity[index] == Purity::kPureWithLoop};
+    Chain chain{.tasks = {task},
+                .shape = situation.views[lead.at].shape,
+                .source_bytes = static_cast<uint32_t>(operation.source.size()),
+                .site = operation.places.empty() ? Situation::kAnyDevice : program.places[index][0],
+                .elements_at_once =
+                    static_cast<uint8_t>(operation.Reduces() ? operation.ElementsAtOnce() : 0),
+                .names_site = !operation.places.empty(),
+                .small = situation.views[lead.at].small,
+                .has_map = operation.kind == OpKind::kMap,
+                .has_loop = facts.purity[index] == Purity::kPureWithLoop};
     uses_.clear();
     for (size_t i = 0; const uint32_t argument : program.ArgumentsOf(program.tasks[task])) {
       const Parameter& parameter = operation.parameters[i++];
@@ -166,9 +166,9 @@ bool Chain::Absorb(const Chain& other) {
   constexpr uint32_t kMaxSourceBytes = 64 << 10;
   const auto agree = [](auto a, auto b, auto any) { return a == b || a == any || b == any; };
   // A reduction's order depends on the kind of kernel.
-  const bool keeps_order = agree(elements_at_once, other.elements_at_once, 0) &&
-                           (elements_at_once + other.elements_at_once == 0 ||
-                            (contiguous && other.contiguous));
+  const bool keeps_order =
+      agree(elements_at_once, other.elements_at_once, 0) &&
+      (elements_at_once + other.elements_at_once == 0 || (contiguous && other.contiguous));
   if (!keeps_order || shape != other.shape || !agree(site, other.site, Situation::kAnyDevice) ||
       tasks.size() + other.tasks.size() > kMaxTasks || words + other.words > kMaxWords ||
       bound_arrays + other.bound_arrays > kMaxBoundArrays ||

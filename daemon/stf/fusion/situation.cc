@@ -20,14 +20,14 @@ Situation Situation::Of(const Frame& frame, const Signature& signature) {
     const bool shaped_as_last = at > 0 && geometry.shape == frame.views[at - 1].geometry.shape;
     const bool anywhere =
         view.memory == MemoryKind::kTemporary || view.memory == MemoryKind::kHostMapped;
-    situation.views.push_back(
-        {.elements = same ? group : at,
-         .shape = shaped_as_last ? situation.views.back().shape
-                                 : shapes.try_emplace(geometry.shape, at).first->second,
-         .site = anywhere ? kAnyDevice : view.home,
-         .contiguous = geometry.Contiguous(),
-         .small = geometry.Count() <= kSmallElements,
-         .on_host = view.memory == MemoryKind::kHostMapped});
+    situation.views.push_back({.elements = same ? group : at,
+                               .shape = shaped_as_last
+                                            ? situation.views.back().shape
+                                            : shapes.try_emplace(geometry.shape, at).first->second,
+                               .site = anywhere ? kAnyDevice : view.home,
+                               .contiguous = geometry.Contiguous(),
+                               .small = geometry.Count() <= kSmallElements,
+                               .on_host = view.memory == MemoryKind::kHostMapped});
   }
   return situation;
 }

@@ -1,8 +1,8 @@
 #include "daemon/stf/fusion/task_facts.h"
 
 #include <algorithm>
-#include <utility>
 #include <span>
+#include <utility>
 
 namespace stfd {
 namespace {

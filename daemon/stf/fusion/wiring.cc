@@ -21,7 +21,8 @@ Wiring::Wiring(const FusionInput& input, const Chain& chain) : input_(input), ch
       const uint32_t slot = slots[i++];
       const bool elementwise = IsElementwise(parameter, program.slots[slot], lead);
       uint32_t wire = values_.size();
-      if (elementwise) wire = by_elements.try_emplace(input.ViewOf(slot).elements, wire).first->second;
+      if (elementwise)
+        wire = by_elements.try_emplace(input.ViewOf(slot).elements, wire).first->second;
       if (wire == values_.size())
         values_.push_back({slot, Access::kNone, parameter.reduction, elementwise});
       Value& value = values_[wire];
@@ -46,7 +47,9 @@ Wiring::Wiring(const FusionInput& input, const Chain& chain) : input_(input), ch
 }
 
 void Wiring::KeepTemporariesInRegisters() {
-  const auto gives_shape = [](const Value& value) { return value.elementwise && value.is_parameter; };
+  const auto gives_shape = [](const Value& value) {
+    return value.elementwise && value.is_parameter;
+  };
   Value* last = nullptr;
   for (Value& value : values_) {
     const Slot& slot = input_.program.slots[value.slot];
@@ -69,8 +72,9 @@ Operation Wiring::MakeOperation() const {
   for (size_t index = 0; index < values_.size(); ++index) {
     const Value& value = values_[index];
     if (!value.is_parameter) continue;
-    operation.parameters.push_back(
-        {.name = absl::StrCat("stfd_p", index), .access = value.access, .reduction = value.reduction});
+    operation.parameters.push_back({.name = absl::StrCat("stfd_p", index),
+                                    .access = value.access,
+                                    .reduction = value.reduction});
     arrays += value.elementwise ? 1 : 0;
   }
   operation.elements_at_once = chain_.elements_at_once != 0 ? chain_.elements_at_once
@@ -112,7 +116,8 @@ std::string Wiring::Body() const {
   for (const uint32_t task : chain_.tasks) {
     const uint32_t operation = program.tasks[task].operation;
     const auto [function, added] = functions.try_emplace(operation, functions.size());
-    if (added) absl::StrAppend(&body, "const auto stfd_f", function->second, " = ", Function(operation));
+    if (added)
+      absl::StrAppend(&body, "const auto stfd_f", function->second, " = ", Function(operation));
     const size_t count = program.operations[operation].parameters.size();
     body += Call(function->second, program.operations[operation], wires.first(count));
     wires = wires.subspan(count);
@@ -142,7 +147,8 @@ std::string Wiring::Call(uint32_t function, const Operation& operation,
   std::vector<std::string> arguments;
   for (size_t i = 0; i < wires.size(); ++i) {
     const Value& value = values_[wires[i]];
-    arguments.push_back(value.elementwise ? absl::StrCat("stfd_a", i) : absl::StrCat("stfd_p", wires[i]));
+    arguments.push_back(value.elementwise ? absl::StrCat("stfd_a", i)
+                                          : absl::StrCat("stfd_p", wires[i]));
     if (!value.elementwise) continue;
     absl::SubstituteAndAppend(&before, " auto stfd_a$0 = stfd::opaque(stfd_v$1);", i, wires[i]);
     if (!Writes(operation.parameters[i].access)) continue;

@@ -33,9 +33,9 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <chrono>
 
 namespace stfd::ring {
 
@@ -197,6 +197,7 @@ static_assert(offsetof(Memory, records) == 143360 && sizeof(Memory) == 667648);
 static_assert(sizeof(LaunchRecord) == 48 && offsetof(LaunchRecord, completion) == 24);
 static_assert(sizeof(BindingRecord) == 8);
 static_assert(kLoopRecords * sizeof(LoopRecord) == sizeof(Completion::message));
-static_assert(offsetof(Completion, transferred_bytes) == 80 && offsetof(Completion, fused_tasks) == 100);
+static_assert(offsetof(Completion, transferred_bytes) == 80 &&
+              offsetof(Completion, fused_tasks) == 100);
 
 }  // namespace stfd::ring

@@ -58,7 +58,7 @@ struct Report {
   uint64_t arena_bytes = 0;
   uint32_t device_mask = 0;            // Bit i is set if a node ran on Client::devices()[i].
   std::vector<LoopReport> loops = {};  // In program order.
-  uint32_t fused_tasks = 0;  // Those that shared a kernel with others.
+  uint32_t fused_tasks = 0;            // Those that shared a kernel with others.
   uint32_t pruned_tasks = 0;  // Those that did not run, because nothing reads their results.
 };
 

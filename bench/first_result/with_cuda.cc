@@ -1,0 +1,20 @@
+#include <array>
+#include <iostream>
+
+#include "bench/cuda_owners.h"
+#include "bench/kernels.h"
+
+int main() try {
+  using namespace stfd::bench;
+  const CudaMemory<uint32_t> memory = CopyToDevice(std::vector<uint32_t>(kThreads, 1));
+  uint32_t* x = memory.get();
+  uint32_t salt = 2;
+  std::array<void*, 2> arguments = {static_cast<void*>(&x), &salt};
+  CheckCuda(cudaLaunchKernel(AddressOf(KernelKind::kChain), dim3(1), dim3(kThreads),
+                             arguments.data(), 0, nullptr),
+            "cudaLaunchKernel");
+  std::cout << CopyToHost(x, kThreads).back() << '\n' << std::flush;
+} catch (const std::exception& error) {
+  std::cout << error.what() << '\n';
+  return 1;
+}

@@ -1,0 +1,15 @@
+#include <iostream>
+
+#include "stfd/stfd.h"
+
+int main() try {
+  stfd::Client client;
+  const auto x = client.array(std::vector<uint32_t>(32, 1));
+  stfd::Graph graph;
+  graph.map("x = 1664525U * x + salt;", {{"x", rw(x)}, {"salt", 2U}});
+  client.submit(graph);
+  std::cout << x.to_vector().back() << '\n' << std::flush;
+} catch (const std::exception& error) {
+  std::cout << error.what() << '\n';
+  return 1;
+}
