@@ -51,6 +51,8 @@ Mapping::~Mapping() {
 }
 
 void Mapping::Populate() const {
+  constexpr int kPopulateForWriting = 23;  // MADV_POPULATE_WRITE, of Linux 5.14.
+  if (madvise(data_, size_, kPopulateForWriting) == 0) return;
   for (size_t at = 0; at < size_; at += PageSize()) {
     // Another process may be using the page already, so the write must change nothing.
     __atomic_fetch_or(reinterpret_cast<uint32_t*>(data_ + at), 0, __ATOMIC_RELAXED);

@@ -276,7 +276,7 @@ bool Connection::PollAWhile(Clock::time_point deadline, absl::FunctionRef<bool()
                                    : ring::Waiting::kYield;
   if (advice == ring::Waiting::kSleep) return false;
   const Clock::duration spin_time =
-      advice == ring::Waiting::kSpin ? ring::kSpinTime : microseconds(30);
+      advice == ring::Waiting::kSpin ? ring::kSpinTime : microseconds(getenv("X_SPIN") ? 0 : 30);  // XXX
   const Clock::time_point start = Clock::now();
   for (Clock::time_point now = start; now < deadline && now - start < options_.poll_time;
        now = Clock::now()) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/hash/hash.h"
@@ -84,8 +86,14 @@ GraphBuilder::GraphBuilder(std::string name) : id_(++graphs_made), name_(std::mo
   Utf8(name_, "a graph's name");
 }
 
+void GraphBuilder::NoteInKey(char kind, const google::protobuf::MessageLite& part) {
+  absl::StrAppend(&fixed_parts_, std::string_view(&kind, 1), part.ByteSizeLong(), ":");
+  part.AppendToString(&fixed_parts_);
+}
+
 uint32_t GraphBuilder::Add(v1::Slot slot) {
   uses_model_ |= slot.has_temporary() || slot.has_token();
+  NoteInKey('s', slot);
   *definition_.add_slots() = std::move(slot);
   return definition_.slots_size() - 1;
 }
@@ -192,6 +200,7 @@ uint32_t GraphBuilder::Intern(v1::Operation operation, std::span<const uint32_t>
     uses_model_ |= NeedsModel(operation) ||
                    (operation.has_fill() && ArrayIn(SlotAt(arguments.back())) != nullptr);
     uses_library_ |= operation.has_library();
+    NoteInKey('o', operation);
     *definition_.add_operations() = std::move(operation);
   }
   return entry->second;
@@ -268,7 +277,10 @@ uint32_t GraphBuilder::InternSubgraph(const GraphBuilder& callee) {
     }
     const auto [entry, added] =
         subgraph_by_bytes_.try_emplace(graph.SerializeAsString(), definition_.subgraphs_size());
-    if (added) *definition_.add_subgraphs() = std::move(graph);
+    if (added) {
+ NoteInKey('g', graph);
+ *definition_.add_subgraphs() = std::move(graph);
+}
     return entry->second;
   };
   v1::GraphDef graph;
@@ -360,7 +372,28 @@ std::string GraphBuilder::Key() const {
     absl::StrAppend(&key, task, ":", label.size(), ":", label);
   for (const auto& [name, first_task, tasks] : sections_)
     absl::StrAppend(&key, first_task, ":", tasks, ":", name.size(), ":", name);
-  definition_.AppendToString(&key);
+  absl::StrAppend(&key, definition_.device_quota_bytes(), ":", fixed_parts_.size(), ":", fixed_parts_);
+
+  // All fields of each task, as words. Serializing them takes several times as long.
+  size_t words = 0;
+  for (const v1::Task& task : definition_.tasks())
+    words += 4 + task.arguments_size() + 2 * task.tokens_size();
+  key.resize(key.size() + words * sizeof(uint32_t));
+  char* next = key.data() + key.size() - words * sizeof(uint32_t);
+  const auto put = [&next](uint32_t word) {
+    std::memcpy(std::exchange(next, next + sizeof(word)), &word, sizeof(word));
+  };
+  for (const v1::Task& task : definition_.tasks()) {
+    put(task.operation());
+    put(task.body());
+    put(task.arguments_size());
+    put(task.tokens_size());
+    for (const uint32_t slot : task.arguments()) put(slot);
+    for (const v1::TokenUse& use : task.tokens()) {
+      put(use.slot());
+      put(use.mode());
+    }
+  }
   return key;
 }
 

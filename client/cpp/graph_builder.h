@@ -99,6 +99,7 @@ class GraphBuilder {
     size_t operator()(const AnyView& view) const;
   };
 
+  void NoteInKey(char kind, const google::protobuf::MessageLite& part);
   uint32_t Add(v1::Slot slot);
   uint32_t SlotOf(const Size::Expression& expression);
   uint32_t Intern(v1::Operation operation, std::span<const uint32_t> arguments);
@@ -110,6 +111,7 @@ class GraphBuilder {
   const uint64_t id_;
   const std::string name_;
   v1::GraphDef definition_;
+  std::string fixed_parts_;  // Its slots, operations and subgraphs, none of which ever changes.
   std::vector<uint32_t> first_task_;  // Of each entry of the definition's tasks.
   uint32_t tasks_ = 0;
   uint32_t loops_ = 0;

@@ -198,6 +198,9 @@ bool IsLarge(const LinkedProgram& program, std::span<const View> views) {
 
 Async<absl::Status> Admission::FromRing(Command& command, ring::LaunchRecord header,
                                         std::string_view record) {
+  const auto known = command.client->prepared.find(header.prepared);
+  if (known != command.client->prepared.end() && known->second->last_record.Has(header, record))
+    co_return co_await FromMemo(command, header);
   RecordContents& contents = command.client->record;
   contents.Clear();
   absl::Status decoded = DecodeRecord(header, record, contents);
@@ -209,6 +212,18 @@ Async<absl::Status> Admission::FromRing(Command& command, ring::LaunchRecord hea
   CO_ASSIGN_OR_RETURN(HeldGraph * held, HoldPrepared(command, header.prepared));
   if (held->loaded == nullptr) CO_RETURN_IF_ERROR(co_await Wake(*held));
   const absl::Status bound = co_await Bind(command, *held->loaded, contents.bindings);
+  if (!bound.ok()) co_return Labelled(*held->loaded->labels(), bound);
+  if (contents.fences.empty() && contents.deadline_ns == 0 && command.scalars.empty())
+    held->last_record.Note(header, record, command.graph->scalars, contents.bindings);
+  co_return bound;
+}
+
+Async<absl::Status> Admission::FromMemo(Command& command, const ring::LaunchRecord& header) {
+  CO_RETURN_IF_ERROR(command.status);
+  CO_ASSIGN_OR_RETURN(HeldGraph * held, HoldPrepared(command, header.prepared));
+  const RecordMemo& memo = held->last_record;
+  CO_RETURN_IF_ERROR(SetOptions(command, header.cache_policy, memo.file(), header.line, 0));
+  const absl::Status bound = co_await Arrange(command, *held->loaded, memo.scalars(), memo.others());
   co_return bound.ok() ? bound : Labelled(*held->loaded->labels(), bound);
 }
 
@@ -398,17 +413,24 @@ Async<absl::StatusOr<std::shared_ptr<const Layout>>> Admission::ResolveAndFuse(
 
 Async<absl::Status> Admission::Bind(Command& command, PreparedGraph& graph,
                                     std::vector<Binding>& bindings) {
+  std::vector<Binding> from_arrays;
+  CO_ASSIGN_OR_RETURN(Scalars scalars, graph.TakeScalars(bindings, from_arrays));
+  TransferList reads(command);
+  for (const Binding& binding : from_arrays)
+    CO_RETURN_IF_ERROR(reads.AddScalar(graph.program(), binding));
+  CO_RETURN_IF_ERROR(co_await Arrange(command, graph, std::move(scalars), bindings));
+  reads.SetFootprint();
+  co_return absl::OkStatus();
+}
+
+Async<absl::Status> Admission::Arrange(Command& command, PreparedGraph& graph, Scalars scalars,
+                                       const std::vector<Binding>& bindings) {
   if (absl::Status banned = probation_.CheckBans(command); !banned.ok()) {
     if (!command.readmitted) co_return banned;
     command.doom = std::move(banned);
   }
   const BufferTable& buffers = command.client->buffers;
   PreparedGraph::OlderLayouts& older = command.client->older_layouts;
-  std::vector<Binding> from_arrays;
-  CO_ASSIGN_OR_RETURN(Scalars scalars, graph.TakeScalars(bindings, from_arrays));
-  TransferList reads(command);
-  for (const Binding& binding : from_arrays)
-    CO_RETURN_IF_ERROR(reads.AddScalar(graph.program(), binding));
   if (Planner& planner = *graph.planner();
       planner.generation() == 0 && planner.CanGain() &&
       planner.launches >= planner.program().optimizations.fuse_after) {
@@ -432,7 +454,6 @@ Async<absl::Status> Admission::Bind(Command& command, PreparedGraph& graph,
       BoundGraph{graph.planner(), std::move(layout), std::move(scalars), graph.labels()};
   report.fused_tasks = command.graph->planned().fused_tasks;
   report.pruned_tasks = command.graph->planned().pruned_tasks;
-  reads.SetFootprint();
   co_return absl::OkStatus();
 }
 

@@ -54,6 +54,10 @@ class Admission {
                           uint64_t deadline_ns);
   Async<absl::Status> Wake(HeldGraph& graph);
   Async<absl::Status> Bind(Command& command, PreparedGraph& graph, std::vector<Binding>& bindings);
+  Async<absl::Status> FromMemo(Command& command, const ring::LaunchRecord& header);
+  // The rest of Bind, once the scalars have been taken out of the list.
+  Async<absl::Status> Arrange(Command& command, PreparedGraph& graph, Scalars scalars,
+                              const std::vector<Binding>& bindings);
   // Also sees to the fused kernels that the Layout lacks.
   Async<absl::StatusOr<std::shared_ptr<const Layout>>> ResolveAndFuse(
       const Command& command, const PreparedGraph& graph, const std::vector<Binding>& bindings);

@@ -17,6 +17,7 @@
 #include "daemon/engine/prepared_graph.h"
 #include "daemon/engine/vault.h"
 #include "daemon/quota/ledger.h"
+#include "daemon/engine/record_memo.h"
 
 namespace stfd {
 
@@ -54,6 +55,7 @@ struct HeldGraph {
   const uint64_t program;
   const HeldModules modules;
   std::unique_ptr<PreparedGraph> loaded;
+  RecordMemo last_record;
   std::shared_ptr<channel::Request> dormant;  // Until it is loaded.
 };
 

@@ -64,7 +64,7 @@ class Engine {
     const bool crowded = crowd_.waiting() != ring::Waiting::kSpin;
     if (now < next_yield_ || (!crowded && idle < ring::kSpinTime)) return posix::CpuRelax();
     next_yield_ = now + kYieldInterval;
-    if (getenv("X_NOYIELD") == nullptr)  // XXX
+    static const bool xy = getenv("X_NOYIELD") == nullptr; if (xy)  // XXX
       sched_yield();
   }
 

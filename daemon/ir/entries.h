@@ -40,9 +40,9 @@ struct PassArguments {
 };
 
 // Bits of the gate, a second argument on a GPU. They say what a kernel does first, in this order.
-inline constexpr uint64_t kGateLetsNextStart = 1;
-inline constexpr uint64_t kGateAwaitsLast = 2;
-inline constexpr uint64_t kGateThenLetsNextStart = 4;
+// In the other order a long chain would all start at once, which gains nothing.
+inline constexpr uint64_t kGateAwaitsLast = 1;
+inline constexpr uint64_t kGateLetsNextStart = 2;
 
 inline constexpr uint32_t kGeneratedBlock = 256;
 

@@ -30,9 +30,8 @@ extern "C" { __device__ int stfd_entries_are_gated; }
 static inline bool stfd_enter(uint64_t gate) {
   if (gate == 0) return true;
   if (gate < 8) {
-    if (gate & 1) STFD_CONTROL("launch_dependents");
-    if (gate & 2) STFD_CONTROL("wait");
-    if (gate & 4) STFD_CONTROL("launch_dependents");
+    if (gate & 1) STFD_CONTROL("wait");
+    if (gate & 2) STFD_CONTROL("launch_dependents");
     return true;
   }
   if (gate & 1) STFD_CONTROL("wait");

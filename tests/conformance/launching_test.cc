@@ -46,6 +46,22 @@ TEST_P(Conformance, SeveralLaunchesAtOnceKeepTheirOrderAndTheirOwnOutcomes) {
   }
 }
 
+TEST_P(Conformance, SubmittingAgainNoticesAnyChangeAndAReleasedBuffer) {
+  std::optional<Array<int32_t>> x = client().zeros<int32_t>({2});
+  const auto graph_of = [&](int32_t last, int64_t at) {
+    Graph graph;
+    for (int32_t task = 1; task < 20; ++task) AddTo(graph, x->slice(0, 1), 1);
+    AddTo(graph, x->slice(at, at + 1), last);
+    return graph;
+  };
+  for (const auto& [last, at] : {std::pair(100, 0), {100, 0}, {1000, 0}, {1000, 1}, {1000, 1}})
+    Submit(graph_of(last, at));
+  EXPECT_EQ(x->to_vector(), (Ints{5 * 19 + 1200, 2000}));
+  const Graph stale = graph_of(1000, 1);
+  x.reset();
+  EXPECT_TRUE(Refused({.code = ErrorCode::kNotFound}, [&] { Submit(stale); }));
+}
+
 TEST_P(Conformance, ThreadsShareARingWithoutLosingOrReorderingLaunches) {
   constexpr int32_t kRounds = 600;
   Graph graph;

@@ -1,7 +1,5 @@
 #include "daemon/device/cuda/early_starts.h"
 
-#include <algorithm>
-#include <cstdlib>
 
 #include "daemon/device/cuda/module.h"
 #include "daemon/ir/entries.h"
@@ -41,10 +39,7 @@ EarlyStarts::EarlyStarts(const NodeGraph& graph) {
 uint64_t EarlyStarts::GateOf(uint32_t index) const {
   if (links_.empty()) return 0;
   const Link& link = links_[index];
-  static const uint64_t order = getenv("X_FIRST")    ? kGateLetsNextStart
-                                : getenv("X_NOTRIG") ? 0
-                                                     : kGateThenLetsNextStart;  // XXX
-  return (link.awaited ? kGateAwaitsLast : 0) | (link.LetsNextStart() ? order : 0);
+  return (link.awaited ? kGateAwaitsLast : 0) | (link.LetsNextStart() ? kGateLetsNextStart : 0);
 }
 
 std::optional<uint32_t> EarlyStarts::Note(uint32_t index, const KernelNode& node) {

@@ -73,7 +73,7 @@ absl::StatusOr<std::unique_ptr<CudaExecutable>> CudaExecutable::Create(const Res
                    result->AddAll(graph, 0, graph.nodes.size(), result->graph_, home));
   // Beside a neighbour that fills the chip, each kernel waits for its turn. One more must not
   // count for much.
-  static const size_t kNodesWorthABeacon = getenv("X_BEACON") ? 1 : 4;  // XXX
+  constexpr size_t kNodesWorthABeacon = 4;
   if (result->light_ && graph.nodes.size() >= kNodesWorthABeacon)
     RETURN_IF_ERROR(result->AddBeacon(leaves, graph.nodes.back()));
   result->context_.MakeCurrent();
