@@ -226,9 +226,9 @@ def test_sharing_sealing_and_fences(c, daemon):
 def test_several_launches_at_once_keep_their_order_and_their_own_outcomes(either):
     x, graph = either.array([0.0]), stfd.Graph()
     graph.map("x = x == a ? a + 1 : -1;", x=stfd.rw(x), a=graph.param("a", "float64"))
-    step, other = either.prepare(graph), either.prepare(doubled())
+    step, other = either.prepare(graph), either.prepare(scale())
     launches = [(step, {"a": float(a)}) for a in range(700)]
-    launches[300:300] = [step, (other, {"x": np.ones(3)})]
+    launches[300:300] = [step, (other, {"v": np.ones(3)})]
     futures = either.launch_all(launches)
     with pytest.raises(stfd.InvalidArgumentError, match="not bound"):
         futures[300].wait()

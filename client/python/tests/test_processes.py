@@ -116,14 +116,15 @@ def test_ctrl_c_ends_a_wait_and_then_the_program(host_daemon, transport):
 @pytest.mark.parametrize("transport", ["auto", "grpc"])
 def test_interrupts_at_any_moment_leave_the_session_usable(host_daemon, transport):
     program = f"""
-        import random, signal, stfd
+        import random, signal, stfd, traceback
         c = stfd.connect(transport={transport!r})
         x, g = c.zeros(1), stfd.Graph()
         g.map("x = x + 1;", x=stfd.rw(x))
         step, dice, returned = c.prepare(g), random.Random(1), 0
         def interrupt(_, frame):
-            if frame.f_code.co_name in ("__del__", "abandon"):  # Python would only print it.
-                signal.setitimer(signal.ITIMER_REAL, 1e-5)
+            callers = (each.f_code.co_name for each, _ in traceback.walk_stack(frame))
+            if "__del__" in callers:  # Python would only print it.
+                signal.setitimer(signal.ITIMER_REAL, 1e-4)
             else:
                 raise KeyboardInterrupt
         signal.signal(signal.SIGALRM, interrupt)
