@@ -10,7 +10,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 
-STYLES = {
+STYLES: dict[str, dict[str, Any]] = {
     "stfd": {"color": "#c62828", "marker": "o", "markersize": 4, "zorder": 3},
     "hand-built graph": {"color": "#444444", "marker": "s", "fillstyle": "none", "linestyle": "--"},
     "plain streams": {"color": "#2e7d32", "marker": "^"},

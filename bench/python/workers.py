@@ -230,7 +230,12 @@ def chain_of_maps() -> None:
     import stfd
     import torch
 
-    sources = ("y = fmaf(x, 0.75f, {0}f);", "y = fmaxf(x, x * {0}f);", "y = {0}f - x;", "y = x * (1 + {0}f);")
+    sources = (
+        "y = fmaf(x, 0.75f, {0}f);",
+        "y = fmaxf(x, x * {0}f);",
+        "y = {0}f - x;",
+        "y = x * (1 + {0}f);",
+    )
     constants = [(index + 1) / 128 for index in range(64)]
 
     def chain(x: Any) -> Any:

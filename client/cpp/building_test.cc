@@ -2,6 +2,7 @@
 #include "client/cpp/library_task.h"
 #include "gtest/gtest.h"
 #include "posix/gpu_uuid.h"
+#include "stfd/v1/graph.pb.h"
 
 namespace stfd::detail {
 namespace {
@@ -64,6 +65,13 @@ TEST(GpuUuid, IsWrittenAsByNvidiaSmi) {
       "\x01\x23\x45\x67\x89\xab\xcd\xef\xfe\xdc\xba\x98\x76\x54\x32\x10";
   EXPECT_EQ(posix::GpuUuid(std::span(kBytes).first<16>()),
             "GPU-01234567-89ab-cdef-fedc-ba9876543210");
+}
+
+TEST(Building, TheKeyOfAGraphHasAllFieldsOfItsDefinition) {
+  // GraphBuilder::Key lists them.
+  EXPECT_EQ(v1::GraphDef::descriptor()->field_count(), 5);
+  EXPECT_EQ(v1::Task::descriptor()->field_count(), 4);
+  EXPECT_EQ(v1::TokenUse::descriptor()->field_count(), 2);
 }
 
 }  // namespace

@@ -32,8 +32,12 @@ class CompletionTable {
   void GiveBack(uint16_t index) { taken_[index / 64] &= ~(uint64_t{1} << index % 64); }
   void Hold(const Pending& pending) { slots_[*pending.completion].sequence = pending.sequence; }
 
-  bool IsFull() const {
-    return std::ranges::all_of(taken_, [](const auto& word) { return ~word.load() == 0; });
+  // If so, only the engine can free one. Otherwise a thread is about to take or give one back.
+  bool AreAllHeld() const {
+    return std::ranges::all_of(slots_, [](const Slot& slot) {
+      const uint64_t sequence = slot.sequence;
+      return sequence != 0 && sequence != kBeingSettled;
+    });
   }
 
   // Of the launch that holds it, or 0. If another thread is settling that, it waits for it.

@@ -210,13 +210,13 @@ std::shared_ptr<Pending> Connection::SendInTurn(Launch launch,
 
 std::shared_ptr<Pending> Connection::Publish(const Launch& launch, uint32_t bytes) {
   const auto has_completion = [this] {
-    if (completions_.IsFull()) HarvestAll();
-    return !completions_.IsFull() || ended_;
+    if (completions_.AreAllHeld()) HarvestAll();
+    return !completions_.AreAllHeld() || ended_;
   };
   while (true) {
     if (Numbering::Writer writer(numbering_); auto pending = TryWrite(writer, launch, bytes))
       return pending;
-    if (!completions_.IsFull()) std::this_thread::sleep_for(microseconds(20));
+    if (!completions_.AreAllHeld()) std::this_thread::sleep_for(microseconds(20));
     if (PollAWhile(Clock::time_point::max(), has_completion)) continue;
     while (!has_completion()) SleepOnRing(Clock::time_point::max(), 0, has_completion);
   }
@@ -251,7 +251,11 @@ bool Connection::Harvest(uint16_t completion, uint64_t sequence) {
   // Another thread may have settled it, and a later launch used the completion.
   if (!completed && !ended) return completions_.HolderOf(completion) != sequence;
   completions_.Settle(completion, sequence, [&](Pending& pending) {
-    completed ? ring_->ReadOutcome(pending) : void(pending.error = farewell_);
+    if (completed) {
+      ring_->ReadOutcome(pending);
+    } else {
+      pending.error = farewell_;
+    }
     Complete(pending);
   });
   return true;
@@ -275,8 +279,9 @@ bool Connection::PollAWhile(Clock::time_point deadline, absl::FunctionRef<bool()
                                    ? ring_->memory().control.waiting.load(std::memory_order_relaxed)
                                    : ring::Waiting::kYield;
   if (advice == ring::Waiting::kSleep) return false;
-  const Clock::duration spin_time =
-      advice == ring::Waiting::kSpin ? ring::kSpinTime : microseconds(getenv("X_SPIN") ? 0 : 30);  // XXX
+  const Clock::duration spin_time = advice == ring::Waiting::kSpin
+                                        ? ring::kSpinTime
+                                        : microseconds(getenv("X_SPIN") ? 0 : 30);  // XXX
   const Clock::time_point start = Clock::now();
   for (Clock::time_point now = start; now < deadline && now - start < options_.poll_time;
        now = Clock::now()) {

@@ -168,7 +168,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::atomic<bool> ended_ = false;  // Then `farewell_` no longer changes.
   uint32_t callback_sleepers_ = 0;   // On the ring, where answers over gRPC must wake them too.
 
-  // Set once, under both mutexes. With plain gRPC the ring serves only to order streams.
+  // Set once, under `mutex_`. With plain gRPC the ring serves only to order streams.
   std::unique_ptr<RingClient> ring_;
   std::unique_ptr<StreamOrder> streams_;
 

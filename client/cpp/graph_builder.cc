@@ -278,9 +278,9 @@ uint32_t GraphBuilder::InternSubgraph(const GraphBuilder& callee) {
     const auto [entry, added] =
         subgraph_by_bytes_.try_emplace(graph.SerializeAsString(), definition_.subgraphs_size());
     if (added) {
- NoteInKey('g', graph);
- *definition_.add_subgraphs() = std::move(graph);
-}
+      NoteInKey('g', graph);
+      *definition_.add_subgraphs() = std::move(graph);
+    }
     return entry->second;
   };
   v1::GraphDef graph;
@@ -372,7 +372,8 @@ std::string GraphBuilder::Key() const {
     absl::StrAppend(&key, task, ":", label.size(), ":", label);
   for (const auto& [name, first_task, tasks] : sections_)
     absl::StrAppend(&key, first_task, ":", tasks, ":", name.size(), ":", name);
-  absl::StrAppend(&key, definition_.device_quota_bytes(), ":", fixed_parts_.size(), ":", fixed_parts_);
+  absl::StrAppend(&key, definition_.device_quota_bytes(), ":", fixed_parts_.size(), ":",
+                  fixed_parts_);
 
   // All fields of each task, as words. Serializing them takes several times as long.
   size_t words = 0;

@@ -124,8 +124,11 @@ void RingClient::Write(const Launch& launch, uint32_t bytes, Numbering::Reservat
     for (size_t at = 0; at < size; at += sizeof(uint64_t), offset += sizeof(uint64_t)) {
       uint64_t word = 0;
       const auto* from = static_cast<const std::byte*>(piece) + at;
-      size - at >= sizeof(word) ? std::memcpy(&word, from, sizeof(word))
-                                : std::memcpy(&word, from, size - at);
+      if (size - at >= sizeof(word)) {
+        std::memcpy(&word, from, sizeof(word));  // One instruction.
+      } else {
+        std::memcpy(&word, from, size - at);
+      }
       std::memcpy(area + offset % ring::kRecordAreaBytes, &word, sizeof(word));
     }
   };

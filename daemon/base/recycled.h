@@ -76,8 +76,7 @@ struct RecyclingAllocator {
 
   RecyclingAllocator() = default;
   template <typename Other>
-  RecyclingAllocator(const RecyclingAllocator<Other>& /*other*/) {
-  }  // NOLINT(google-explicit-constructor)
+  explicit RecyclingAllocator(const RecyclingAllocator<Other>& /*other*/) {}
 
   T* allocate(size_t count) { return static_cast<T*>(Recycler::Allocate(count * sizeof(T))); }
   void deallocate(T* memory, size_t count) { Recycler::Free(memory, count * sizeof(T)); }

@@ -133,6 +133,8 @@ class GraphCache {
   void NoteLost(uint64_t hash) { ghosts_.Put(hash, {CacheReason::kEngineRestarted}); }
   // Also if its entry has been evicted, and is to be pinned again when it comes back.
   bool HasPin(const PlanKey& key);
+  bool HasStandingPin(uint64_t hash) const { return standing_pins_.contains(hash); }
+  bool HasStandingPins() const { return !standing_pins_.empty(); }
 
   // A standing pin: whenever there is an entry with that hash, it is pinned.
   void Pin(uint64_t hash);

@@ -221,9 +221,9 @@ void RingServer::Complete(uint16_t index, uint64_t sequence, const absl::Status&
   if (sleepers > 1 || awaited == 0 || awaited == sequence) wake(control.completions);
 }
 
-void RingServer::Announce(bool failure) {
+void RingServer::Announce() {
   ring::Control& control = memory_.control;
-  if (failure) ++control.failures;
+  ++control.failures;
   ++control.completions;
   if (control.sleepers.load() != 0) posix::FutexWakeAll(control.completions);
 }

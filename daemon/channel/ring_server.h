@@ -75,7 +75,7 @@ class RingServer {
   void Complete(uint16_t index, uint64_t sequence, const absl::Status& status, const Report& report,
                 absl::FunctionRef<void(std::atomic<uint32_t>&)> wake = posix::FutexWakeAll);
   // Has the client look at its completions again, for an engine that died before it said so.
-  void Announce(bool failure);
+  void Announce();
 
   bool StreamReady(uint32_t pair, uint32_t value) const;
   void ReleaseStream(uint32_t pair, uint32_t value);

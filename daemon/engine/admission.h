@@ -7,12 +7,10 @@
 #include <vector>
 
 #include "daemon/channel/messages.pb.h"
+#include "daemon/engine/arranger.h"
 #include "daemon/engine/async.h"
 #include "daemon/engine/client.h"
 #include "daemon/engine/command.h"
-#include "daemon/engine/fuser.h"
-#include "daemon/engine/launcher.h"
-#include "daemon/engine/probation.h"
 #include "daemon/engine/totals.h"
 
 namespace stfd {
@@ -21,16 +19,8 @@ namespace stfd {
 // a coroutine is suspended. Arguments outlive the coroutines.
 class Admission {
  public:
-  Admission(Machine& machine, EventLoop& loop, Library& library, LibraryCalls& calls, Fuser& fuser,
-            const Launcher& launcher, const Probation& probation, Totals& totals)
-      : machine_(machine),
-        loop_(loop),
-        library_(library),
-        calls_(calls),
-        fuser_(fuser),
-        launcher_(launcher),
-        probation_(probation),
-        totals_(totals) {}
+  Admission(EventLoop& loop, Library& library, Arranger& arranger, Totals& totals)
+      : loop_(loop), library_(library), arranger_(arranger), totals_(totals) {}
 
   void Configure(const channel::Settings& settings);
 
@@ -55,24 +45,11 @@ class Admission {
   Async<absl::Status> Wake(HeldGraph& graph);
   Async<absl::Status> Bind(Command& command, PreparedGraph& graph, std::vector<Binding>& bindings);
   Async<absl::Status> FromMemo(Command& command, const ring::LaunchRecord& header);
-  // The rest of Bind, once the scalars have been taken out of the list.
-  Async<absl::Status> Arrange(Command& command, PreparedGraph& graph, Scalars scalars,
-                              const std::vector<Binding>& bindings);
-  // Also sees to the fused kernels that the Layout lacks.
-  Async<absl::StatusOr<std::shared_ptr<const Layout>>> ResolveAndFuse(
-      const Command& command, const PreparedGraph& graph, const std::vector<Binding>& bindings);
-  Async<absl::StatusOr<std::shared_ptr<const Layout>>> Resolve(
-      const Client& client, const PreparedGraph& graph, const std::vector<Binding>& bindings);
 
-  Machine& machine_;
   EventLoop& loop_;
   Library& library_;
-  LibraryCalls& calls_;
-  Fuser& fuser_;
-  const Launcher& launcher_;
-  const Probation& probation_;
+  Arranger& arranger_;
   Totals& totals_;
-  Fleet fleet_;
   CachePolicy default_policy_ = CachePolicy::kAuto;
   Duration default_deadline_{};
   uint64_t max_deadline_ns_ = 0;

@@ -34,7 +34,7 @@ Crowd::Crowd() : cores_(UsableCores()), waker_([this] { MakeCalls(); }) { Count(
 Crowd::~Crowd() {
   stopping_ = true;
   ++added_;
-  posix::FutexWakeAll(added_);
+  Rouse();
   waker_.join();
 }
 
@@ -44,7 +44,11 @@ void Crowd::Wake(std::atomic<uint32_t>& futex) {
     return posix::FutexWakeAll(futex);
   futexes_[added % futexes_.size()] = &futex;
   added_ = added + 1;
-  if (resting_ && resting_.exchange(false)) posix::FutexWakeAll(added_);
+  Rouse();
+}
+
+void Crowd::Rouse() {
+  if (resting_ != 0 && resting_.exchange(0) != 0) posix::FutexWakeAll(resting_);
 }
 
 void Crowd::MakeCalls() {
@@ -55,8 +59,8 @@ void Crowd::MakeCalls() {
         posix::CpuRelax();
         continue;
       }
-      resting_ = true;
-      posix::FutexWait(added_, next, std::chrono::hours(1));
+      resting_ = 1;
+      if (added_ == next) posix::FutexWait(resting_, 1, std::chrono::hours(1));
     }
     if (stopping_) return;
     posix::FutexWakeAll(*futexes_[next % futexes_.size()]);

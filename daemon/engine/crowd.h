@@ -30,6 +30,7 @@ class Crowd {
   void Wake(std::atomic<uint32_t>& futex);
 
  private:
+  void Rouse();
   void MakeCalls();
 
   const size_t cores_;
@@ -38,7 +39,7 @@ class Crowd {
   std::array<std::atomic<uint32_t>*, 1024> futexes_{};  // In a circle.
   alignas(64) std::atomic<uint32_t> added_ = 0;
   alignas(64) std::atomic<uint32_t> woken_ = 0;
-  alignas(64) std::atomic<bool> resting_ = false;
+  alignas(64) std::atomic<uint32_t> resting_ = 0;  // The futex of `waker_`.
   std::atomic<bool> stopping_ = false;
   std::thread waker_;
 };

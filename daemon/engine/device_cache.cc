@@ -39,17 +39,23 @@ DeviceCache::DeviceCache(journal::Domain& journal, GraphCache::Destroy destroy)
   for (const uint64_t hash : std::span(journal.keys).first(noted)) graphs_.NoteLost(hash);
 }
 
-void DeviceCache::UnpinUnfused(const Command& command) {
-  absl::erase_if(pins_, [&](const auto& entry) {
-    const auto& [hash, pin] = entry;
-    if (pin.unfused_program != command.program || pin.uid != command.client->uid) return false;
-    graphs_.Unpin(hash);
-    return true;
-  });
+void DeviceCache::InheritPin(const Command& command) {
+  const std::optional<uint64_t> original = command.graph->layout->original_key;
+  const std::shared_ptr<const PlanKey>& key = command.graph->plan().key;
+  if (!original || command.policy == CachePolicy::kNever || graphs_.FindEntry(key->hash) != nullptr)
+    return;
+  if (graphs_.HasStandingPin(*original)) return graphs_.Pin(key->hash);
+  auto pin = pins_.extract(*original);
+  if (!pin) return;
+  if (!graphs_.HasPin(*pin.mapped().key)) return;
+  graphs_.Unpin(*original);
+  graphs_.Pin(key->hash);
+  pins_[key->hash] = {key, std::move(pin.mapped().charge)};
 }
 
 absl::Status DeviceCache::CheckRoomForPin(const Command& command) {
-  if (command.graph->layout->rewritten != nullptr) UnpinUnfused(command);
+  InheritPin(command);
+  if (graphs_.HasStandingPin(command.graph->plan().key->hash)) return absl::OkStatus();
   const Account& account = *command.client->account;
   // The cache forgets the pin of an entry that has been gone for long.
   if (!account.HasRoom(Resource::kPinnedEntries, 1))
@@ -61,6 +67,7 @@ GraphCache::Decision DeviceCache::Decide(Command& command, const Lane& lane,
                                          GraphCache::Patience patience) {
   const Plan& plan = command.graph->plan();
   const Client& client = *command.client;
+  InheritPin(command);
   const bool pins = WouldPin(command);
   const GraphCache::Decision decision =
       graphs_.Acquire({.key = plan.key,
@@ -78,10 +85,7 @@ GraphCache::Decision DeviceCache::Decide(Command& command, const Lane& lane,
   }
   if (pins && graphs_.HasPin(*plan.key)) {
     command.pins = true;
-    const Layout& layout = *command.graph->layout;
-    const bool provisional = layout.generation == 0 || layout.awaits_kernels;
-    pins_[plan.key->hash] = {plan.key, Charge(client.account, {{Resource::kPinnedEntries, 1}}),
-                             provisional ? command.program : 0, client.uid};
+    pins_[plan.key->hash] = {plan.key, Charge(client.account, {{Resource::kPinnedEntries, 1}})};
   }
   return decision;
 }

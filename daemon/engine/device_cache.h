@@ -25,6 +25,7 @@ class DeviceCache {
   }
   absl::Status CheckRoomForPin(const Command& command);
   GraphCache::Decision Decide(Command& command, const Lane& lane, GraphCache::Patience patience);
+  bool HasPins() const { return !pins_.empty() || graphs_.HasStandingPins(); }
   bool Unpin(uint64_t hash);
   GraphCache::Flushed Flush(bool even_pinned);
 
@@ -32,12 +33,11 @@ class DeviceCache {
   struct Pin {
     std::shared_ptr<const PlanKey> key;
     Charge charge;
-    uint64_t unfused_program = 0;  // If it may yet be fused.
-    uint32_t uid = 0;
   };
 
-  // A pin passes to the fused graph.
-  void UnpinUnfused(const Command& command);
+  // Of a graph that has been fused or cut. A client's pin moves to its new key, and an operator's
+  // holds for both.
+  void InheritPin(const Command& command);
 
   journal::Domain& journal_;
   GraphCache graphs_;

@@ -55,9 +55,10 @@ bool IsQuick(const GraphCache::Decision& decision, const Command& command) {
   const Plan& plan = command.graph->plan();
   if (plan.driven || plan.has_host_nodes || std::popcount(plan.device_mask) > 1) return false;
   if (action == Action::kReuse) {
+    // The driver may refuse to patch a copy, and issuing the rest on streams would take long.
     // Capturing a call again takes as long as patching hundreds of kernels.
     return plan.nodes.size() <= Topology::kMaxNodes &&
-           (plan.segments.size() <= 1 || plan.calls.empty()) &&
+           (plan.segments.size() <= 1 || plan.has_only_kernels) &&
            (plan.calls.empty() || InstanceOf(decision)->HoldsCallsOf(*command.graph));
   }
   return action == Action::kBypass && plan.nodes.size() <= kFewNodes && plan.loops.empty() &&

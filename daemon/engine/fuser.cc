@@ -6,7 +6,7 @@
 namespace stfd {
 
 void Fuser::Request(const std::shared_ptr<Planner>& planner, const Client& client) {
-  if (!planner->fused_kernels().HasOrders()) return;
+  if (planner->order_again_at || !planner->fused_kernels().HasOrders()) return;
   std::erase_if(jobs_, [](const Job& job) { return job.planner.expired(); });
   if (std::ranges::any_of(jobs_, [&](const Job& job) { return job.planner.lock() == planner; }))
     return;
@@ -21,18 +21,24 @@ Detached Fuser::Work() {
     jobs_.pop_front();
     const std::shared_ptr<Planner> planner = job.planner.lock();
     if (planner == nullptr) continue;
-    const std::vector<FusedKernels::Order> orders = planner->fused_kernels().TakeOrders();
+    std::vector<FusedKernels::Order> orders = planner->fused_kernels().TakeOrders();
     const channel::FusedCode code = co_await Compile(job, orders);
-    const std::vector<ModuleRef> modules =
-        (co_await library_.LoadModules(code.modules(), waiters_.empty()
-                                                           ? Maintenance::Urgency::kBackground
-                                                           : Maintenance::Urgency::kSomeoneWaits))
-            .value_or(std::vector<ModuleRef>());
-    for (size_t i = 0; i < orders.size(); ++i) {
-      planner->fused_kernels().Deliver(orders[i].kind,
-                                       i < modules.size() ? LinkFused(modules[i]) : nullptr);
+    const auto modules = co_await library_.LoadModules(
+        code.modules(),
+        waiters_.empty() ? Maintenance::Urgency::kBackground : Maintenance::Urgency::kSomeoneWaits);
+    if (code.try_later() ||
+        (!modules.ok() && KindOf(modules.status()) == ErrorKind::kOutOfMemory)) {
+      constexpr Duration kPause = std::chrono::seconds(1);
+      planner->fused_kernels().PutBack(std::move(orders));
+      planner->order_again_at = Clock::now() + kPause;
+    } else {
+      for (size_t i = 0; i < orders.size(); ++i) {
+        const bool loaded = modules.ok() && i < modules->size();
+        planner->fused_kernels().Deliver(orders[i].kind,
+                                         loaded ? LinkFused((*modules)[i]) : nullptr);
+      }
+      planner->Reconsider();
     }
-    planner->Reconsider();
     for (const std::coroutine_handle<> waiter : std::exchange(waiters_, {})) waiter.resume();
   }
   working_ = false;

@@ -15,9 +15,9 @@
 #include "daemon/engine/fences.h"
 #include "daemon/engine/linker.h"
 #include "daemon/engine/prepared_graph.h"
+#include "daemon/engine/record_memo.h"
 #include "daemon/engine/vault.h"
 #include "daemon/quota/ledger.h"
-#include "daemon/engine/record_memo.h"
 
 namespace stfd {
 

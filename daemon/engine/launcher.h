@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -60,6 +61,9 @@ class Launcher {
   // The same, among those that may take long.
   std::optional<Instant> LongSince(Instant now) const;
   Place LeastBusy() const;
+  bool HasPins() const {
+    return std::ranges::any_of(stations_, [](const Station& one) { return one.cache.HasPins(); });
+  }
 
   void SetCacheBudget(uint64_t bytes);  // Of each device.
   // Of that device, or for kHost of all.

@@ -37,7 +37,7 @@ class Library {
   Async<absl::StatusOr<std::shared_ptr<Planner>>> LoadProgram(const channel::CompiledGraph& graph,
                                                               const HeldModules& client_modules);
 
-  // Before the first program.
+  // It holds for programs that are loaded later.
   void Configure(const channel::Settings& settings);
 
   size_t modules();

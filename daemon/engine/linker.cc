@@ -148,9 +148,9 @@ absl::StatusOr<std::shared_ptr<Planner>> Link(const Machine& machine,
   program.places.resize(program.operations.size());
   for (int index = 0; index < std::ssize(program.operations); ++index) {
     Operation& operation = program.operations[index];
-    // Only fusion needs the text, and it refuses this one.
+    // Only fusion still needs the text.
     if (operation.HasSource() && PurityOf(operation.source) == Purity::kUnknown)
-      operation.source = std::string("#");
+      operation.source = std::string(kImpureSource);
     if (operation.first_task == Operation::kUnused) continue;
     const absl::Status linked =
         LinkOperation(machine, index,

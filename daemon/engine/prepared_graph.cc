@@ -27,10 +27,17 @@ void Prefetch(const Layout& layout) {
   __builtin_prefetch(plan.calls.data());
 }
 
-// Roughly, and as if it shared its Plan with no other.
+// Roughly, and as if it shared its Plan and its rewritten program with no other.
 size_t BytesOf(const Layout& layout) {
   const Plan& plan = *layout.plan;
-  return 1024 + 2 * sizeof(View) * layout.frame.views.size() + 8 * layout.frame.sizes.size() +
+  size_t rewritten = 0;
+  if (layout.rewritten != nullptr) {
+    const Program& program = layout.rewritten->program();
+    rewritten = 2 * (sizeof(Task) * program.tasks.size() + sizeof(Slot) * program.slots.size() +
+                     sizeof(Operation) * program.operations.size() + 4 * program.arguments.size());
+  }
+  return 1024 + rewritten + 2 * sizeof(View) * layout.frame.views.size() +
+         8 * layout.frame.sizes.size() +
          sizeof(Operand) * (plan.operands.size() + plan.nodes.size()) +
          8 * (plan.key->words.size() + plan.users.size() + plan.user_starts.size());
 }

@@ -64,7 +64,8 @@ class Engine {
     const bool crowded = crowd_.waiting() != ring::Waiting::kSpin;
     if (now < next_yield_ || (!crowded && idle < ring::kSpinTime)) return posix::CpuRelax();
     next_yield_ = now + kYieldInterval;
-    static const bool xy = getenv("X_NOYIELD") == nullptr; if (xy)  // XXX
+    static const bool xy = getenv("X_NOYIELD") == nullptr;
+    if (xy)  // XXX
       sched_yield();
   }
 
@@ -135,7 +136,7 @@ class Engine {
 
   void AdviseClients(Instant now) {
     crowd_.Count(std::ranges::count_if(clients_.all(), [&](const auto& client) {
-      return client->unfinished > 0 || now - client->last_launch < Crowd::kBusyTime;
+      return now - client->last_launch < Crowd::kBusyTime;
     }));
     for (const std::unique_ptr<Client>& client : clients_.all()) {
       if (client->ring != nullptr) client->ring->Advise(crowd_.waiting());
@@ -251,6 +252,7 @@ class Engine {
     epoch_ = settings.epoch();
     poll_time_ = Duration(settings.poll_ns());
     admission_.Configure(settings);
+    arranger_.Configure(settings);
     library_.Configure(settings);
     allocations_.Configure(settings);
     calls_.SetFolders({settings.library_folders().begin(), settings.library_folders().end()});
@@ -392,7 +394,8 @@ class Engine {
   Scheduler scheduler_{machine_,   loop_,  launcher_,  memory_, shared_,
                        undefined_, vault_, responder_, totals_};
   Fuser fuser_{channel_, library_, journal_};
-  Admission admission_{machine_, loop_, library_, calls_, fuser_, launcher_, probation_, totals_};
+  Arranger arranger_{machine_, loop_, calls_, fuser_, launcher_, probation_};
+  Admission admission_{loop_, library_, arranger_, totals_};
   Sequencer sequencer_{admission_, scheduler_, responder_, vault_};
   Requests requests_{
       {machine_, loop_, vault_, memory_, shared_, fences_, library_, admission_, responder_}};

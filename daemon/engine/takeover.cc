@@ -150,7 +150,7 @@ bool Takeover::RestoreOfClient(Client& client, const Record& record,
       client.ring = *std::move(ring);
       client.ring->Pop();
       client.ring->SetSleeping(false);
-      client.ring->Announce(/*failure=*/true);
+      client.ring->Announce();
       parts_.loop.Watch(client.ring->doorbell());
       return true;
     }

@@ -90,6 +90,15 @@ absl::Status Accounts::AdmitCompiling(uid_t uid, uint64_t client) {
   return UserOf(uid).AccountOf(client)->CheckRoom(Resource::kCompileTime, 1);
 }
 
+absl::Status Accounts::AdmitBackgroundCompiling(uid_t uid, uint64_t client) {
+  const std::scoped_lock lock(mutex_);
+  const User& user = UserOf(uid);
+  for (const Account* account : {user.AccountOf(client).get(), user.account.get()})
+    RETURN_IF_ERROR(
+        account->CheckRoom(Resource::kCompileTime, account->used(Resource::kCompileTime) + 1));
+  return absl::OkStatus();
+}
+
 void Accounts::NoteCompiling(uid_t uid, uint64_t client, Duration time) {
   const uint64_t amount = std::chrono::ceil<std::chrono::milliseconds>(time).count();
   const std::scoped_lock lock(mutex_);

@@ -30,6 +30,8 @@ class Accounts {
 
   // A compiler's time is known only afterwards, so the one that passes the quota still finishes.
   absl::Status AdmitCompiling(uid_t uid, uint64_t client);
+  // For what the client has not asked for, which leaves it half of its quota.
+  absl::Status AdmitBackgroundCompiling(uid_t uid, uint64_t client);
   void NoteCompiling(uid_t uid, uint64_t client, Duration time);
 
   // `in_engines` has the rest of the ledger.

@@ -21,12 +21,12 @@ constexpr Caller kEveryone{.is_operator = true};
 // The cache adds sizes to its budget.
 constexpr uint64_t kLargestBudget = 1'000'000'000'000'000'000;
 
-class ClientMeter final : public CompileMeter {
+class FusionMeter final : public CompileMeter {
  public:
-  ClientMeter(Accounts& accounts, uid_t uid, uint64_t client)
+  FusionMeter(Accounts& accounts, uid_t uid, uint64_t client)
       : accounts_(accounts), uid_(uid), client_(client) {}
 
-  absl::Status MayCompile() override { return accounts_.AdmitCompiling(uid_, client_); }
+  absl::Status MayCompile() override { return accounts_.AdmitBackgroundCompiling(uid_, client_); }
   void Compiled(Duration time) override { accounts_.NoteCompiling(uid_, client_, time); }
 
  private:
@@ -314,7 +314,7 @@ void Hub::Fuse(channel::FusionOrder order) {
   const std::scoped_lock lock(mutex_);
   const auto domain = domains_.find(order.uid());
   if (domain == domains_.end() || stopping_) return;
-  auto meter = std::make_unique<ClientMeter>(accounts_, order.uid(), order.client());
+  auto meter = std::make_unique<FusionMeter>(accounts_, order.uid(), order.client());
   domain->second->Fuse(std::move(order), std::move(meter));
 }
 

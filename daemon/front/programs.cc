@@ -91,7 +91,9 @@ channel::FusedCode Programs::Fuse(const channel::FusionOrder& order, CompileMete
   }
   const auto modules = code_.CompileFused({order.texts().begin(), order.texts().end()}, &meter);
   if (!modules.ok()) {
-    if (KindOf(modules.status()) != ErrorKind::kUnavailable && log_.Admit())
+    const ErrorKind kind = KindOf(modules.status());
+    answer.set_try_later(kind == ErrorKind::kUnavailable || kind == ErrorKind::kQuotaExceeded);
+    if (!answer.try_later() && log_.Admit())
       spdlog::warn("user {}: a graph stays unfused: {}", user_, Quoted(modules.status().message()));
     return answer;
   }

@@ -129,6 +129,7 @@ struct Plan {
   Place device = 0;  // Whose cache and queues it uses.
   uint32_t device_mask = 0;
   bool has_host_nodes = false;
+  bool has_only_kernels = true;
   bool driven = false;          // The engine must wait for the device in the middle of it.
   uint32_t edges = 0;           // With one between neighbouring segments.
   uint64_t argument_bytes = 0;  // Of all kernel nodes.

@@ -135,6 +135,8 @@ std::string ElementwiseEntry(const std::vector<Argument>& arguments, int rank, b
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Argument& argument = arguments[i];
     if (argument.Reduced()) {
+      // Or a product would join the sum in one rounding, but not after other tasks have been fused.
+      StrAppend(&call.after, Substitute(" r$0.v = stfd::opaque(r$0.v);", i));
       call.AddReduced(i);
       continue;
     }

@@ -57,7 +57,8 @@ struct Fleet {
   std::array<uint32_t, kMaxDevices>
       peers{};  // Bit b of entry a: a copy can go straight from a to b.
   std::array<uint64_t, kMaxDevices> quota_bytes{};
-  Place least_busy = 0;  // For a graph with no data on any device.
+  bool has_pins = false;  // In any device's cache.
+  Place least_busy = 0;   // For a graph with no data on any device.
 };
 
 // Empty for a call that the back end has yet to prepare.

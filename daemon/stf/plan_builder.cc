@@ -157,6 +157,7 @@ void PlanBuilder::AppendSegment(Part& part, std::vector<uint64_t>& words) {
   for (uint32_t node = 0; const Item& item : part.items) {
     AppendToKey(item, part.topology.Predecessors(node++), words);
     plan_.nodes.push_back(item.step);
+    plan_.has_only_kernels &= IsKernel(item.step.form);
   }
   plan_.edges += part.topology.edges() + (plan_.segments.empty() ? 0 : 1);
   plan_.device_mask |= part.places & ~kHostBit;

@@ -96,7 +96,6 @@ absl::StatusOr<std::shared_ptr<const Layout>> Planner::Resolve(
   RETURN_IF_ERROR(ResolveSizes(program_, std::move(bound_sizes), frame));
   ASSIGN_OR_RETURN(Analysis analysis, Analyse(frame, fleet.least_busy, check_launch));
 
-  analysis.signature.cut = layout->cut && analysis.plain;
   std::vector<Footprint::Entry> entries;
   entries.reserve(frame.views.size());
   for (size_t at = 0; at < frame.views.size(); ++at) {
@@ -108,11 +107,16 @@ absl::StatusOr<std::shared_ptr<const Layout>> Planner::Resolve(
   layout->wide = IsWide(program_, frame);
   layout->footprint = Footprint(std::move(entries));
 
-  if (layout->generation > 0 &&
-      PlanRewritten(*layout, analysis.signature, fleet, check_launch, cost_of)) {
-    return layout;
+  if (fleet.has_pins && (layout->generation > 0 || layout->cut)) {
+    if (const auto original = MakePlan(frame, analysis, fleet, cost_of); original.ok())
+      layout->original_key = (*original)->key->hash;
   }
-  ASSIGN_OR_RETURN(layout->plan, MakePlan(frame, std::move(analysis), fleet, cost_of));
+  analysis.signature.cut = layout->cut && analysis.plain;
+  if (layout->generation == 0 ||
+      !PlanRewritten(*layout, analysis.signature, fleet, check_launch, cost_of)) {
+    ASSIGN_OR_RETURN(layout->plan, MakePlan(frame, std::move(analysis), fleet, cost_of));
+  }
+  if (layout->original_key == layout->plan->key->hash) layout->original_key.reset();
   return layout;
 }
 

@@ -30,6 +30,8 @@ struct Layout {
   bool wide = false;  // Whether some task is likely to fill a device.
   // That of the rewritten program, if `plan` is of one.
   std::shared_ptr<const Planner> rewritten;
+  // The key that `plan` would have unfused and uncut, if that is another and may be pinned.
+  std::optional<uint64_t> original_key;
   uint32_t generation = 0;  // See Planner::generation.
   bool awaits_kernels = false;
   bool cut = false;  // PatchingHabit::cuts at the time.
@@ -61,7 +63,8 @@ class Planner {
 
   // The largest Layout::bulk that has run briefly since one ran long. The engine's thread keeps it.
   mutable double brief_bulk = -1;
-  mutable uint64_t launches = 0;  // Likewise.
+  mutable uint64_t launches = 0;          // Likewise.
+  std::optional<Instant> order_again_at;  // Likewise. Of fused kernels that have been put back.
   mutable PatchingHabit habit;
 
  private:

@@ -107,6 +107,30 @@ TEST_P(Fusion, KeepsTheOrderOfASumOfFloats) {
   EXPECT_EQ(report.fused_tasks, 2U);
 }
 
+TEST_P(Fusion, KeepsTheRoundingOfADotProductThatABranchFollows) {
+  const Report report =
+      ExpectSameBits<float>(client(), backend(), 1'000'000, [](Graph& graph, auto& in, auto& out) {
+        const View<float> x = in.slice(1, in.size());
+        const Use total = reduce(out.slice(0, 1).reshaped({}), Reduction::kSum);
+        graph.map("s = x * y;", {{"x", read(x)}, {"y", read(in.slice(0, x.size()))}, {"s", total}});
+        graph.map("if (x > 0) z = sqrt(x);", {{"x", read(x)}, {"z", rw(out.slice(1, out.size()))}});
+      });
+  EXPECT_EQ(report.fused_tasks, 2U);
+}
+
+TEST_P(Fusion, AFillKeepsTheBitsOfANarrowNan) {
+  const Half nan = std::bit_cast<Half>(uint16_t{0x7e01});
+  const auto x = client().zeros<Half>({3});
+  const auto value = Single<Half>(client(), nan);
+  const auto y = client().zeros<int32_t>({3});
+  Graph graph;
+  graph.fill(x, read(value));
+  graph.map("y = x != x;", {{"x", read(x)}, {"y", write(y)}});
+  Submit(graph);
+  EXPECT_TRUE(x.to_vector() == std::vector(3, nan));
+  EXPECT_EQ(y.to_vector(), Ints(3, 1));
+}
+
 TEST_P(Fusion, FollowsHowTheBindingsOverlap) {
   Graph graph;
   const Data first = graph.data<int32_t>("first", {1000});
@@ -217,14 +241,16 @@ TEST_P(Conformance, AHotGraphRunsUnfusedUntilItsKernelHasBeenCompiledAndItsPinPa
     const Prepared prepared = client.prepare(graph);
     int32_t launches = 0;
     const auto is_fused = [&] {
-      ++launches;
-      return prepared.launch({}, {.cache = CachePolicy::kPin}).wait().fused_tasks == 2;
+      const CachePolicy policy = ++launches == 1 ? CachePolicy::kPin : CachePolicy::kAuto;
+      return prepared.launch({}, {.cache = policy}).wait().fused_tasks == 2;
     };
     ASSERT_TRUE(Eventually(is_fused));
     // The second client finds the work done.
     EXPECT_EQ(launches > 8, transport == kTransports[0]) << launches;
     EXPECT_EQ(x.to_vector(), Ints(7, 3 * launches));
     EXPECT_EQ(get_cache_stats(own.socket()).devices().at(0).pinned_entries(), 1U);
+    flush_cache(own.socket());
+    EXPECT_EQ(prepared.launch().wait().cache, CacheOutcome::kHit);
   }
 }
 

@@ -328,6 +328,22 @@ TEST_F(QuotasTest, AConnectionPastTheQuotaIsRefusedUntilOneLeaves) {
   for (int round = 0; round < 10; ++round) Connect();
 }
 
+TEST_F(QuotasTest, AGraphThatOneClientHadNoQuotaToFuseIsFusedForAnother) {
+  Start({"--client-quota", "compile-time=1ms", "--fuse-after", "0"});
+  const auto fused_tasks = [](Client& client) {
+    const auto x = client.zeros<int32_t>({1});
+    Graph graph;
+    for (int task = 0; task < 2; ++task) graph.map("x += 271828;", {{"x", rw(x)}});
+    const uint32_t fused = client.submit(graph).wait().fused_tasks;
+    EXPECT_EQ(ValueOf(x), 2 * 271828);
+    return fused;
+  };
+  Client spent = Connect();
+  EXPECT_EQ(fused_tasks(spent), 0U);
+  Client fresh = Connect();
+  EXPECT_TRUE(Eventually([&] { return fused_tasks(fresh) == 2; }));
+}
+
 TEST_F(QuotasTest, OnceCompileTimeIsUsedUpOnlyCompilingIsRefused) {
   for (const bool per_client : {false, true}) {
     Start({per_client ? "--client-quota" : "--quota", "compile-time=1ms"});

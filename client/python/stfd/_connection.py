@@ -216,7 +216,9 @@ class Connection:
                     while left and free and tail + left[-1][1][0] <= ring.room_until:
                         pending, (size, head, prepared, rest) = left.pop()
                         sequence, completion = self._next_sequence, free[0]
-                        ring.stage(tail, _ring.NUMBERED(head, sequence, prepared, completion) + rest)
+                        ring.stage(
+                            tail, _ring.NUMBERED(head, sequence, prepared, completion) + rest
+                        )
                         del free[0]
                         pending.sequence = sequence
                         pending.completion = completion

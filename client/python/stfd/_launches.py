@@ -66,7 +66,9 @@ def plain_record(prepared: int, file: str, line: int) -> _ring.Record:
     return _ring.launch_record(prepared, 0, None, _file_name(file), line, [])
 
 
-def record_without_options(prepared: int, bindings: Bindings, file: str, line: int) -> _ring.Record | None:
+def record_without_options(
+    prepared: int, bindings: Bindings, file: str, line: int
+) -> _ring.Record | None:
     """None if it does not fit the ring."""
     parts = _binding_records(bindings)
     record = _ring.launch_record(prepared, 0, None, _file_name(file), line, parts or [])

@@ -34,7 +34,7 @@ _UNNUMBERED = struct.Struct("<BBHHIII4x").pack
 HEADER_BYTES = 48
 _LAUNCH_RECORD = 1
 VIEW, REAL, INTEGER, UNSIGNED, RAW, WAIT, SIGNAL, DEADLINE = range(1, 9)
-# The error, then the fields of a Report, then the number of loops.
+# The error, then the fields of a Report.
 _SUCCESS = struct.Struct("<8xHBBIIIQQQ8xII16xQQIII")
 _FAILURE = struct.Struct("<8xH38xII8xQQ")
 _LOOP = struct.Struct("<I??2xQ")

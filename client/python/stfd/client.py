@@ -7,7 +7,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ from stfd.fences import Fence, check_points, to_wire
 from stfd.futures import Future
 from stfd.graph import Graph
 from stfd.modules import Module, TritonKernel
-from stfd.prepared import LaunchItem, launch_all, Cache, Fetch, Points, Prepared, options_of
+from stfd.prepared import Cache, Fetch, LaunchItem, Points, Prepared, launch_all, options_of
 from stfd.reports import Device, Notice
 
 _PROTOCOL_VERSION = 1
@@ -320,7 +320,7 @@ class Client:
         """Launches them in order: each a Prepared, or a pair of one and its bindings.
 
         Those without tensors or NumPy arrays go in one message. Each has its own outcome. A name
-        that is wrong raises before any is launched.
+        that is wrong raises before any is launched; after any other error the earlier ones go on.
         """
         return launch_all(self._session, launches, sys._getframe(1))
 

@@ -140,7 +140,11 @@ class Prepared:
 
     def _record_for(self, values: dict[int, Value], caller: FrameType) -> _ring.Record | None:
         """None unless the record is all that the launch needs."""
-        if not self._is_plain or self._session.shares_gpu_memory or np.ndarray in map(type, values.values()):
+        if (
+            not self._is_plain
+            or self._session.shares_gpu_memory
+            or np.ndarray in map(type, values.values())
+        ):
             return None
         bindings: Any = values
         file, line = caller.f_code.co_filename, caller.f_lineno
@@ -215,9 +219,7 @@ class Prepared:
         return list({s: None for source in sources if source for s in source[0](source[1])})
 
 
-def launch_all(
-    session: Session, launches: Iterable[LaunchItem], caller: FrameType
-) -> list[Future]:
+def launch_all(session: Session, launches: Iterable[LaunchItem], caller: FrameType) -> list[Future]:
     """See Client.launch_all."""
     connection = session.connection
     connection.check()
@@ -238,12 +240,12 @@ def launch_all(
         if records and connection.ring:
             with connection.sending:
                 connection.publish_all(connection.ring, records)
-            futures.extend(Future(session, pending) for pending, _ in records)
             records.clear()
 
     for prepared, values, options in checked:
         if options is PLAIN and (record := prepared._record_for(values, caller)):
-            records.append((Pending(), record))
+            futures.append(Future(session, pending := Pending()))
+            records.append((pending, record))
         else:
             flush()
             futures.append(prepared._launch(values, (), options, None, caller))

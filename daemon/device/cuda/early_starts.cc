@@ -1,6 +1,5 @@
 #include "daemon/device/cuda/early_starts.h"
 
-
 #include "daemon/device/cuda/module.h"
 #include "daemon/ir/entries.h"
 

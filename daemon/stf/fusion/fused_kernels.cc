@@ -1,5 +1,7 @@
 #include "daemon/stf/fusion/fused_kernels.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "daemon/ir/limits.h"
@@ -23,6 +25,11 @@ bool FusedKernels::HasOrders() const {
 std::vector<FusedKernels::Order> FusedKernels::TakeOrders() {
   const std::scoped_lock lock(mutex_);
   return std::exchange(orders_, {});
+}
+
+void FusedKernels::PutBack(std::vector<Order> orders) {
+  const std::scoped_lock lock(mutex_);
+  std::ranges::move(orders, std::back_inserter(orders_));
 }
 
 void FusedKernels::Deliver(const std::string& kind, std::shared_ptr<const Loaded> loaded) {

@@ -31,6 +31,7 @@ class FusedKernels {
   Lookup Find(const std::string& kind, absl::FunctionRef<std::string()> text);
   bool HasOrders() const;
   std::vector<Order> TakeOrders();
+  void PutBack(std::vector<Order> orders);
   // `loaded` is null if it could not be made.
   void Deliver(const std::string& kind, std::shared_ptr<const Loaded> loaded);
 

@@ -78,4 +78,24 @@ Purity PurityOf(std::string_view source) {
   return depth == 0 ? purity : Purity::kUnknown;
 }
 
+uint32_t CostlyCallsIn(std::string_view source) {
+  constexpr std::array kCheap = {"if"sv,   "fma"sv,   "fmaf"sv,  "min"sv,   "max"sv,
+                                 "fmin"sv, "fminf"sv, "fmax"sv,  "fmaxf"sv, "abs"sv,
+                                 "fabs"sv, "fabsf"sv, "float"sv, "double"sv};
+  uint32_t calls = 0;
+  std::string_view last_word;
+  for (size_t length = 0; !source.empty(); source.remove_prefix(length)) {
+    length = std::ranges::find_if_not(source, IsWordCharacter) - source.begin();
+    if (length > 0) {
+      last_word = source.substr(0, length);
+      continue;
+    }
+    length = 1;
+    if (source[0] == '(' && !last_word.empty() && std::ranges::count(kCheap, last_word) == 0)
+      ++calls;
+    if (!absl::ascii_isspace(source[0])) last_word = {};
+  }
+  return calls;
+}
+
 }  // namespace stfd

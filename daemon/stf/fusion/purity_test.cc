@@ -38,5 +38,10 @@ TEST(Purity, DoubtsWhatCouldLeaveItsFunction) {
   EXPECT_EQ(PurityOf(std::string(5000, ';')), Purity::kUnknown);
 }
 
+TEST(Purity, CountsCostlyCalls) {
+  EXPECT_EQ(CostlyCallsIn("if (x) y = 2 * (fmaf(x, x, 1) + float(k));"), 0U);
+  EXPECT_EQ(CostlyCallsIn("for (;;) y = sin (pow(x, 2));"), 3U);
+}
+
 }  // namespace
 }  // namespace stfd

@@ -64,6 +64,7 @@ class RunFinder : FusionInput {
     Chain chain{.tasks = {task},
                 .shape = situation.views[lead.at].shape,
                 .source_bytes = static_cast<uint32_t>(operation.source.size()),
+                .costly_calls = facts.costly_calls[index],
                 .site = operation.places.empty() ? Situation::kAnyDevice : program.places[index][0],
                 .elements_at_once =
                     static_cast<uint8_t>(operation.Reduces() ? operation.ElementsAtOnce() : 0),
@@ -164,6 +165,7 @@ bool Chain::Absorb(const Chain& other) {
   constexpr size_t kMaxTasks = 128;
   constexpr uint32_t kMaxBoundArrays = 32;
   constexpr uint32_t kMaxSourceBytes = 64 << 10;
+  constexpr uint32_t kMaxCostlyCalls = 32;  // That many take NVRTC a few seconds.
   const auto agree = [](auto a, auto b, auto any) { return a == b || a == any || b == any; };
   // A reduction's order depends on the kind of kernel.
   const bool keeps_order =
@@ -172,7 +174,8 @@ bool Chain::Absorb(const Chain& other) {
   if (!keeps_order || shape != other.shape || !agree(site, other.site, Situation::kAnyDevice) ||
       tasks.size() + other.tasks.size() > kMaxTasks || words + other.words > kMaxWords ||
       bound_arrays + other.bound_arrays > kMaxBoundArrays ||
-      source_bytes + other.source_bytes > kMaxSourceBytes) {
+      source_bytes + other.source_bytes > kMaxSourceBytes ||
+      costly_calls + other.costly_calls > kMaxCostlyCalls) {
     return false;
   }
   const auto middle = tasks.insert(tasks.end(), other.tasks.begin(), other.tasks.end());
@@ -180,6 +183,7 @@ bool Chain::Absorb(const Chain& other) {
   words += other.words;
   bound_arrays += other.bound_arrays;
   source_bytes += other.source_bytes;
+  costly_calls += other.costly_calls;
   site = std::min(site, other.site);
   elements_at_once = std::max(elements_at_once, other.elements_at_once);
   names_site |= other.names_site;

@@ -46,6 +46,7 @@ struct Chain {
   uint32_t words = 0;
   uint32_t bound_arrays = 0;
   uint32_t source_bytes = 0;
+  uint32_t costly_calls = 0;
   Place site = Situation::kAnyDevice;
   uint8_t elements_at_once = 0;  // Of its tasks that reduce; 0 if none does.
   bool names_site = false;

@@ -21,9 +21,9 @@ bool IsFusable(const LinkedProgram& program, uint32_t index) {
   const Operation& operation = program.OperationOf(index);
   if (program.tasks[index].tokens > 0 || operation.IsSplit() || operation.RunsOnHost())
     return false;
-  if (operation.kind != OpKind::kCopy)
-    return operation.kind == OpKind::kMap || operation.kind == OpKind::kFill;
-  // A copy keeps every bit, and these change on their way through a variable.
+  if (operation.kind != OpKind::kCopy && operation.kind != OpKind::kFill)
+    return operation.kind == OpKind::kMap;
+  // Both keep every bit, and these change on their way through a variable.
   const DataType type = program.ParameterSlot(operation, 0).type;
   return type != DataType::kBool && type != DataType::kFloat16 && type != DataType::kBfloat16;
 }
@@ -85,8 +85,10 @@ TaskFacts TaskFacts::Of(const LinkedProgram& program) {
   const Optimizations& allowed = program.optimizations;
   TaskFacts facts;
   facts.purity.reserve(program.operations.size());
-  for (const Operation& operation : program.operations)
+  for (const Operation& operation : program.operations) {
     facts.purity.push_back(PurityOfOperation(operation));
+    facts.costly_calls.push_back(CostlyCallsIn(operation.source));
+  }
   const std::vector<uint32_t> loops = OutermostLoops(program);
   facts.pruned.resize(program.tasks.size());
   if (allowed.pruning && !program.plain) Prune(program, loops, facts);

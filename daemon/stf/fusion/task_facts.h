@@ -22,9 +22,10 @@ struct TaskFacts {
 
   bool empty() const { return fusable.empty(); }
 
-  std::vector<Purity> purity;  // By operation.
-  std::vector<bool> fusable;   // By task.
-  std::vector<bool> pruned;    // By task: it writes only temporaries that nothing reads.
+  std::vector<Purity> purity;          // By operation.
+  std::vector<uint32_t> costly_calls;  // Likewise.
+  std::vector<bool> fusable;           // By task.
+  std::vector<bool> pruned;            // By task: it writes only temporaries that nothing reads.
   uint32_t pruned_tasks = 0;
   std::vector<Uses> uses;  // By Slot::at.
 };

@@ -256,7 +256,8 @@ class Client {
                 std::source_location call_site = std::source_location::current());
 
   // Launches them in order, in one message as far as they fit the ring. Each has its own outcome.
-  // A name or an option that is wrong throws before any is launched.
+  // A wrong name throws before any is launched. After any other throw the earlier ones go on, as if
+  // their futures had been dropped.
   std::vector<Future> launch_all(std::span<const LaunchItem> items,
                                  std::source_location call_site = std::source_location::current());
   std::vector<Future> launch_all(std::initializer_list<LaunchItem> items,
