@@ -89,15 +89,6 @@ void MeasureClients(const support::PrivateDaemon& daemon) {
 
 void MeasureAgainstMps(const support::PrivateDaemon& daemon) {
   constexpr size_t kMostProcesses = 32;
-  if (getenv("X_32")) {  // XXX
-    Team c(32, {"owning", daemon.socket(), "1"});
-    for (size_t n : {24, 28, 32, 32}) {
-      auto w = c.Run("spin4", n, kWindow);
-      fprintf(stderr, "%zu: %.0f/s %s cores %.1f\n", n, w.per_second,
-              Spread(w.microseconds).Describe("").c_str(), w.cores);
-    }
-    return c.Check();
-  }  // XXX
   if (!PrivateMps::IsInstalled()) return EmitSkipped("its rows need nvidia-cuda-mps-control");
   const PrivateMps mps;
   Team clients(kMostProcesses, {"owning", daemon.socket(), "1"});

@@ -2,7 +2,9 @@
 
 #include "stfd/stfd.h"
 
-int main() try {
+int main(int argc, char** /*argv*/) try {
+  // With an argument, it shows when it has been loaded.
+  if (argc > 1) std::cout << "loaded\n" << std::flush;
   stfd::Client client;
   const auto x = client.array(std::vector<uint32_t>(32, 1));
   stfd::Graph graph;

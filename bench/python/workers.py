@@ -238,8 +238,10 @@ def chain_of_maps() -> None:
     )
     constants = [(index + 1) / 128 for index in range(64)]
 
+    fours = [constants[at : at + 4] for at in range(0, len(constants), 4)]
+
     def chain(x: Any) -> Any:
-        for a, b, c, d in zip(*[iter(constants)] * 4, strict=True):
+        for a, b, c, d in fours:
             x = x * 0.75 + a
             x = (c - torch.maximum(x, x * b)) * (1 + d)
         return x
@@ -257,7 +259,8 @@ def chain_of_maps() -> None:
 
     tensor = torch.from_numpy(values).cuda()
     torch._dynamo.mark_static_address(tensor)  # Or each call would copy it first.
-    with_graphs, plain = torch.compile(chain, mode="reduce-overhead"), torch.compile(chain)
+    with_graphs = torch.compile(chain, mode="reduce-overhead", fullgraph=True)
+    plain = torch.compile(chain, fullgraph=True)
     plain(tensor)
     captured, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
     with torch.cuda.graph(captured):

@@ -279,9 +279,8 @@ bool Connection::PollAWhile(Clock::time_point deadline, absl::FunctionRef<bool()
                                    ? ring_->memory().control.waiting.load(std::memory_order_relaxed)
                                    : ring::Waiting::kYield;
   if (advice == ring::Waiting::kSleep) return false;
-  const Clock::duration spin_time = advice == ring::Waiting::kSpin
-                                        ? ring::kSpinTime
-                                        : microseconds(getenv("X_SPIN") ? 0 : 30);  // XXX
+  const Clock::duration spin_time =
+      advice == ring::Waiting::kSpin ? ring::kSpinTime : microseconds(4);
   const Clock::time_point start = Clock::now();
   for (Clock::time_point now = start; now < deadline && now - start < options_.poll_time;
        now = Clock::now()) {

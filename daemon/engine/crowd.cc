@@ -3,7 +3,6 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "posix/futex.h"
 
@@ -20,12 +19,8 @@ size_t UsableCores() {
 
 ring::Waiting WaitingFor(size_t busy_clients, size_t cores) {
   constexpr size_t kCoresOfDaemon = 2;
-  static const char* forced = getenv("X_SLEEP_ABOVE");  // XXX
-  if (forced != nullptr && busy_clients > size_t(atoi(forced)))
-    return ring::Waiting::kSleep;  // XXX
   // With that many, each waits so long for its turn that waking up counts for little.
-  if (forced == nullptr)  // XXX
-    if (busy_clients > std::clamp<size_t>(2 * cores, 8, 32)) return ring::Waiting::kSleep;
+  if (busy_clients > std::clamp<size_t>(2 * cores, 8, 32)) return ring::Waiting::kSleep;
   return busy_clients + kCoresOfDaemon > cores ? ring::Waiting::kYield : ring::Waiting::kSpin;
 }
 

@@ -58,15 +58,15 @@ class Engine {
   // Until it serves, what concerns clients is put aside in `held_back_`.
   enum class Phase : uint8_t { kHandover, kTakeover, kServing };
 
-  // Those whom we wait for may need this core.
+  // Those whom we wait for may need this core. But a crowd would not give it back at once, so short
+  // gaps are spun through.
   void Pause(Instant now, Duration idle) {
     constexpr Duration kYieldInterval = microseconds(10);
     const bool crowded = crowd_.waiting() != ring::Waiting::kSpin;
-    if (now < next_yield_ || (!crowded && idle < ring::kSpinTime)) return posix::CpuRelax();
+    if (now < next_yield_ || idle < (crowded ? microseconds(25) : ring::kSpinTime))
+      return posix::CpuRelax();
     next_yield_ = now + kYieldInterval;
-    static const bool xy = getenv("X_NOYIELD") == nullptr;
-    if (xy)  // XXX
-      sched_yield();
+    sched_yield();
   }
 
   bool Step(Instant now) {
