@@ -16,21 +16,21 @@ filegroup(
 )
 
 _KERNEL_HEADERS = [
-    "formulas.h",
-    "kernels.h",
+    "work/formulas.h",
+    "work/kernels.h",
 ]
 
 # The same kernels twice: linked in for the peers, and as a file for the daemon.
 cuda_library(
     name = "kernels",
-    src = "kernels.cu",
+    src = "work/kernels.cu",
     hdrs = _KERNEL_HEADERS,
     visibility = ["//bench/first_result:__pkg__"],
 )
 
 cuda_image(
     name = "kernels.fatbin",
-    src = "kernels.cu",
+    src = "work/kernels.cu",
     hdrs = _KERNEL_HEADERS,
     kind = "fatbin",
 )
@@ -38,27 +38,27 @@ cuda_image(
 stfd_library(
     name = "workload",
     srcs = [
-        "patterns.cc",
-        "workload.cc",
+        "work/patterns.cc",
+        "work/workload.cc",
     ],
     hdrs = [
-        "patterns.h",
-        "workload.h",
+        "work/patterns.h",
+        "work/workload.h",
     ],
     deps = [":kernels"],
 )
 
 stfd_library(
     name = "contender",
-    hdrs = ["contender.h"],
+    hdrs = ["harness/contender.h"],
 )
 
 stfd_library(
     name = "cuda_owners",
     hdrs = [
-        "check_cuda.h",
-        "cuda_graphs.h",
-        "cuda_owners.h",
+        "harness/check_cuda.h",
+        "harness/cuda_graphs.h",
+        "harness/cuda_owners.h",
     ],
     visibility = ["//bench/first_result:__pkg__"],
     deps = ["@stfd_env//:cudart"],
@@ -66,20 +66,20 @@ stfd_library(
 
 stfd_library(
     name = "solver",
-    srcs = ["poisson.cc"],
+    srcs = ["work/poisson.cc"],
     hdrs = [
-        "poisson.h",
-        "solver.h",
+        "work/poisson.h",
+        "work/solver.h",
     ],
     deps = [":contender"],
 )
 
 stfd_library(
     name = "runner",
-    srcs = ["runner.cc"],
+    srcs = ["work/runner.cc"],
     hdrs = [
-        "kernel_call.h",
-        "runner.h",
+        "work/kernel_call.h",
+        "work/runner.h",
     ],
     deps = [
         ":contender",
@@ -91,22 +91,22 @@ stfd_library(
 
 stfd_library(
     name = "cuda_runners",
-    srcs = ["cuda_runners.cc"],
-    hdrs = ["cuda_runners.h"],
+    srcs = ["peers/cuda_runners.cc"],
+    hdrs = ["peers/cuda_runners.h"],
     deps = [":runner"],
 )
 
 stfd_library(
     name = "stfd_runner",
     srcs = [
-        "owning_client.cc",
-        "stfd_graph.cc",
-        "stfd_runner.cc",
+        "clients/owning_client.cc",
+        "clients/stfd_graph.cc",
+        "clients/stfd_runner.cc",
     ],
     hdrs = [
-        "owning_client.h",
-        "stfd_graph.h",
-        "stfd_runner.h",
+        "clients/owning_client.h",
+        "clients/stfd_graph.h",
+        "clients/stfd_runner.h",
     ],
     deps = [
         ":runner",
@@ -117,8 +117,8 @@ stfd_library(
 
 stfd_library(
     name = "remote",
-    srcs = ["remote.cc"],
-    hdrs = ["remote.h"],
+    srcs = ["harness/remote.cc"],
+    hdrs = ["harness/remote.h"],
     deps = [
         ":runner",
         ":solver",
@@ -128,8 +128,8 @@ stfd_library(
 
 stfd_library(
     name = "echo",
-    srcs = ["echo.cc"],
-    hdrs = ["echo.h"],
+    srcs = ["peers/echo.cc"],
+    hdrs = ["peers/echo.h"],
     deps = [
         ":contender",
         "//proto:services",
@@ -139,23 +139,23 @@ stfd_library(
 # On a later GPU the driver compiles its PTX, before anything is timed.
 cuda_library(
     name = "cudastf",
-    src = "cudastf.cu",
+    src = "peers/cudastf.cu",
     hdrs = [
-        "check_cuda.h",
-        "contender.h",
-        "cuda_graphs.h",
-        "cuda_owners.h",
-        "cudastf_graph.cu",
-        "cudastf_graph.h",
-        "cudastf_solvers.cu",
-        "cudastf_solvers.h",
-        "cudastf_tasks.cu",
-        "cudastf_tasks.h",
-        "kernel_call.h",
-        "kernels.h",
-        "poisson.h",
-        "solver.h",
-        "workload.h",
+        "harness/check_cuda.h",
+        "harness/contender.h",
+        "harness/cuda_graphs.h",
+        "harness/cuda_owners.h",
+        "peers/cudastf_graph.cu",
+        "peers/cudastf_graph.h",
+        "peers/cudastf_solvers.cu",
+        "peers/cudastf_solvers.h",
+        "peers/cudastf_tasks.cu",
+        "peers/cudastf_tasks.h",
+        "work/kernel_call.h",
+        "work/kernels.h",
+        "work/poisson.h",
+        "work/solver.h",
+        "work/workload.h",
     ],
     architecture = "sm_80",
     flags = [
@@ -173,8 +173,8 @@ cuda_library(
 # CUB's tuning depends on the architecture that it is compiled for.
 cuda_library(
     name = "cub_calls",
-    src = "cub_calls.cu",
-    hdrs = ["cub_calls.h"],
+    src = "peers/cub_calls.cu",
+    hdrs = ["peers/cub_calls.h"],
     architecture = "sm_90",
     flags = [
         "-DNDEBUG",
@@ -184,11 +184,11 @@ cuda_library(
 
 cuda_library(
     name = "test_matrix",
-    src = "test_matrix.cu",
+    src = "work/test_matrix.cu",
     hdrs = [
-        "check_cuda.h",
-        "noise.h",
-        "test_matrix.h",
+        "harness/check_cuda.h",
+        "work/noise.h",
+        "work/test_matrix.h",
     ],
     architecture = "sm_80",
     flags = ["--expt-relaxed-constexpr"],
@@ -198,13 +198,13 @@ cuda_library(
 stfd_library(
     name = "library_work",
     srcs = [
-        "factorization.cc",
-        "mlp.cc",
+        "work/factorization.cc",
+        "work/mlp.cc",
     ],
     hdrs = [
-        "factorization.h",
-        "mlp.h",
-        "settings.h",
+        "harness/settings.h",
+        "work/factorization.h",
+        "work/mlp.h",
     ],
     deps = [
         ":contender",
@@ -217,12 +217,12 @@ stfd_library(
 stfd_binary(
     name = "library_worker",
     srcs = [
-        "captured_mlp.cc",
-        "captured_mlp.h",
-        "check_library.h",
-        "cholesky_peers.cc",
-        "cholesky_peers.h",
-        "library_worker.cc",
+        "peers/captured_mlp.cc",
+        "peers/captured_mlp.h",
+        "peers/check_library.h",
+        "peers/cholesky_peers.cc",
+        "peers/cholesky_peers.h",
+        "peers/library_worker.cc",
     ],
     deps = [
         ":cuda_owners",
@@ -237,7 +237,7 @@ stfd_binary(
 # A program of its own, because it does not start without the driver.
 stfd_binary(
     name = "cudastf_worker",
-    srcs = ["cudastf_worker.cc"],
+    srcs = ["peers/cudastf_worker.cc"],
     deps = [
         ":cudastf",
         ":remote",
@@ -247,7 +247,7 @@ stfd_binary(
 
 stfd_binary(
     name = "worker",
-    srcs = ["worker.cc"],
+    srcs = ["harness/worker.cc"],
     deps = [
         ":cuda_runners",
         ":echo",
@@ -258,73 +258,73 @@ stfd_binary(
 
 stfd_library(
     name = "results",
-    srcs = ["results.cc"],
-    hdrs = ["results.h"],
+    srcs = ["harness/results.cc"],
+    hdrs = ["harness/results.h"],
     deps = ["@stfd_env//:json"],
 )
 
 stfd_library(
     name = "sections",
     srcs = [
-        "algorithms_section.cc",
-        "analysis_section.cc",
-        "bandwidth_section.cc",
-        "busy_client.cc",
-        "busy_client.h",
-        "bystander.cc",
-        "bystander.h",
-        "call_contender.h",
-        "cholesky_section.cc",
-        "churn_section.cc",
-        "clients_section.cc",
-        "common_array.h",
-        "cub_race.cc",
-        "cub_race.h",
-        "faults_section.cc",
-        "footprint_section.cc",
-        "grpc_section.cc",
-        "hang_section.cc",
-        "idle_section.cc",
-        "keepsakes.cc",
-        "keepsakes.h",
-        "launch_section.cc",
-        "mlp_section.cc",
-        "modules_section.cc",
-        "mps.cc",
-        "mps.h",
-        "neighbour.cc",
-        "neighbour.h",
-        "neighbours_section.cc",
-        "operations_section.cc",
-        "optimizations_section.cc",
-        "patterns_section.cc",
-        "plain_copy.cc",
-        "plain_copy.h",
-        "prepared_contender.h",
-        "priority_section.cc",
-        "process_usage.cc",
-        "process_usage.h",
-        "race.cc",
-        "race.h",
-        "repeat_during.h",
-        "scan_section.cc",
-        "shares_section.cc",
-        "solve_section.cc",
-        "spread.h",
-        "startup_section.cc",
-        "stfd_factorization.cc",
-        "stfd_factorization.h",
-        "stfd_solver.cc",
-        "stfd_solver.h",
-        "streaming_section.cc",
-        "team.cc",
-        "team.h",
-        "users.cc",
-        "users.h",
-        "visitor.cc",
-        "visitor.h",
+        "clients/busy_client.cc",
+        "clients/busy_client.h",
+        "clients/bystander.cc",
+        "clients/bystander.h",
+        "clients/common_array.h",
+        "clients/keepsakes.cc",
+        "clients/keepsakes.h",
+        "clients/neighbour.cc",
+        "clients/neighbour.h",
+        "clients/prepared_contender.h",
+        "clients/stfd_factorization.cc",
+        "clients/stfd_factorization.h",
+        "clients/stfd_solver.cc",
+        "clients/stfd_solver.h",
+        "clients/users.cc",
+        "clients/users.h",
+        "clients/visitor.cc",
+        "clients/visitor.h",
+        "harness/call_contender.h",
+        "harness/cub_race.cc",
+        "harness/cub_race.h",
+        "harness/process_usage.cc",
+        "harness/process_usage.h",
+        "harness/race.cc",
+        "harness/race.h",
+        "harness/repeat_during.h",
+        "harness/spread.h",
+        "harness/team.cc",
+        "harness/team.h",
+        "peers/mps.cc",
+        "peers/mps.h",
+        "peers/plain_copy.cc",
+        "peers/plain_copy.h",
+        "sections/algorithms.cc",
+        "sections/analysis.cc",
+        "sections/bandwidth.cc",
+        "sections/cholesky.cc",
+        "sections/churn.cc",
+        "sections/clients.cc",
+        "sections/faults.cc",
+        "sections/footprint.cc",
+        "sections/grpc.cc",
+        "sections/hang.cc",
+        "sections/idle.cc",
+        "sections/launch.cc",
+        "sections/mlp.cc",
+        "sections/modules.cc",
+        "sections/neighbours.cc",
+        "sections/operations.cc",
+        "sections/optimizations.cc",
+        "sections/patterns.cc",
+        "sections/priority.cc",
+        "sections/scan.cc",
+        "sections/shares.cc",
+        "sections/solve.cc",
+        "sections/startup.cc",
+        "sections/streaming.cc",
     ],
-    hdrs = ["sections.h"],
+    hdrs = ["sections/sections.h"],
     deps = [
         ":cub_calls",
         ":cuda_owners",

@@ -22,8 +22,8 @@
 #include <vector>
 
 #include "CLI/CLI.hpp"
-#include "bench/results.h"
-#include "bench/sections.h"
+#include "bench/harness/results.h"
+#include "bench/sections/sections.h"
 #include "examples/support/child.h"
 #include "examples/support/private_daemon.h"
 

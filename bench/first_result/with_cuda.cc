@@ -1,8 +1,8 @@
 #include <array>
 #include <iostream>
 
-#include "bench/cuda_owners.h"
-#include "bench/kernels.h"
+#include "bench/harness/cuda_owners.h"
+#include "bench/work/kernels.h"
 
 int main() try {
   using namespace stfd::bench;

@@ -225,7 +225,7 @@ def launch() -> None:
 
 
 def chain_of_maps() -> None:
-    """The steps of MapStep in bench/formulas.h."""
+    """The steps of MapStep in bench/work/formulas.h."""
     import numpy as np
     import stfd
     import torch
