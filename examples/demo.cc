@@ -30,7 +30,8 @@ bool run_clients(const std::string& socket, int first, int last) {
 }  // namespace
 
 int main() try {
-  stfd::support::PrivateDaemon daemon;
+  // Else the graph is fused in the background, and has two entries or one as time allows.
+  stfd::support::PrivateDaemon daemon({"--fuse-after", "0"});
   const stfd::v1::GetStatusResponse status = stfd::get_status(daemon.socket());
   std::cout << "Back end: " << status.backend() << " (" << status.devices(0).name() << ")\n";
 

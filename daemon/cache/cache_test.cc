@@ -26,6 +26,7 @@ struct Launch {
   uint64_t bytes = 100;
   Patience patience = Patience::kAlways;
   CallSite* site = nullptr;
+  std::optional<uint64_t> original = std::nullopt;
 };
 
 // Hashes collide from 1000 on.
@@ -44,7 +45,9 @@ class CacheTest : public testing::Test {
                            {launch.client, launch.site},
                            launch.bindings,
                            launch.queue,
-                           launch.patience});
+                           launch.patience,
+                           Priority::kNormal,
+                           launch.original});
   }
 
   void DestroyEvicted() {
@@ -83,6 +86,16 @@ TEST_F(CacheTest, ClientsShareAStructureButNotAHash) {
   EXPECT_EQ(Run({.key = 1, .client = 2}), std::pair(kReuse, kNone));
   EXPECT_EQ(Run({1001}), std::pair(kBuild, kFirstSeen));
   EXPECT_EQ(cache_.usage().entries, 2U);
+}
+
+TEST_F(CacheTest, TheRewriteOfAReusedGraphGetsInAndOutlastsAScan) {
+  CallSite site;
+  Fill();
+  Run({.key = 1, .site = &site});
+  EXPECT_EQ(Run({.key = 6, .original = 2}), std::pair(kBypass, kNotAdmitted));
+  EXPECT_EQ(Run({.key = 7, .original = 1}), std::pair(kBuild, kFirstSeen));
+  for (uint64_t key = 10; key < 20; ++key) Run({key, CachePolicy::kAlways});
+  EXPECT_EQ(Run({7}).first, kReuse);
 }
 
 TEST_F(CacheTest, BypassesSayWhy) {

@@ -63,6 +63,8 @@ GraphCache::Decision GraphCache::Miss(Entry* entry, const Request& request) {
                                                 : CacheReason::kFirstSeen;
   const bool pinned = request.policy == CachePolicy::kPin || (ghost != nullptr && ghost->pinned) ||
                       standing_pins_.contains(request.key->hash);
+  const EntryFacts* original = request.original ? FindEntry(*request.original) : nullptr;
+  const bool proven = entry == nullptr && original != nullptr && original->counters.Reuses() > 0;
   if (HasRoomFor(bytes)) {
     const bool new_to_priority =
         entry != nullptr && std::ranges::none_of(entry->instances, [&](const Instance* instance) {
@@ -70,16 +72,17 @@ GraphCache::Decision GraphCache::Miss(Entry* entry, const Request& request) {
         });
     Instance& instance = Insert(entry, request, bytes);
     if (pinned) SetPinned(*instance.entry_, true);
+    if (proven) Promote(instance);
     return {.action = Action::kBuild,
             .reason = new_to_priority ? CacheReason::kFirstSeen : reason,
             .instance = &instance};
   }
   if (request.patience == Patience::kOnlyIfRoom) return {.action = Action::kWait};
 
-  const bool admit =
-      request.policy == CachePolicy::kAuto
-          ? (reason != CacheReason::kFirstSeen || pinned) && request.patience == Patience::kAlways
-          : request.patience != Patience::kNone;
+  const bool admit = request.policy == CachePolicy::kAuto
+                         ? (reason != CacheReason::kFirstSeen || pinned || proven) &&
+                               request.patience == Patience::kAlways
+                         : request.patience != Patience::kNone;
   if (admit) {
     const uint64_t excess = std::max(live_bytes_ + bytes, budget_bytes_) - budget_bytes_;
     const std::vector<Instance*> victims = Victims(excess, /*even_pinned=*/false);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -65,6 +66,8 @@ class GraphCache {
     const void* queue = nullptr;     // An executable may be queued again behind itself.
     Patience patience = Patience::kAlways;
     Priority priority = Priority::kNormal;  // An executable serves only the one it was built for.
+    // The hash of the key that this one is a rewrite of. If that was reused, so is this.
+    std::optional<uint64_t> original = std::nullopt;
   };
 
   enum class Action : uint8_t { kReuse, kBuild, kBypass, kWait };

@@ -77,7 +77,8 @@ GraphCache::Decision DeviceCache::Decide(Command& command, const Lane& lane,
                        .bindings = command.graph->layout.get(),
                        .queue = &lane,
                        .patience = patience,
-                       .priority = client.priority});
+                       .priority = client.priority,
+                       .original = command.graph->layout->original_key});
   command.report.evictions += decision.evictions;
   if (decision.action == GraphCache::Action::kBuild) {
     journal_.keys[journal_.keys_noted++ % journal::kRecentKeys] = plan.key->hash;

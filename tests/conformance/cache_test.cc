@@ -9,8 +9,8 @@
 namespace stfd::test {
 namespace {
 
-// Holds about four chains.
-const std::vector<std::string> kSmallCache = {"--cache-size", "1100KiB"};
+// Holds about four chains. A fused one would be another entry, at a time that no test knows.
+const std::vector<std::string> kSmallCache = {"--cache-size", "1100KiB", "--no-fusion"};
 
 // A prepared graph and its data. All chains take equal room in the cache, and chains of different
 // patterns have different structures.
