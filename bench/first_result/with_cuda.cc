@@ -4,8 +4,10 @@
 #include "bench/harness/cuda_owners.h"
 #include "bench/work/kernels.h"
 
-int main() try {
-  using namespace stfd::bench;
+namespace stfd::bench {
+namespace {
+
+void PrintFirstResult() {
   const CudaMemory<uint32_t> memory = CopyToDevice(std::vector<uint32_t>(kThreads, 1));
   uint32_t* x = memory.get();
   uint32_t salt = 2;
@@ -14,7 +16,12 @@ int main() try {
                              arguments.data(), 0, nullptr),
             "cudaLaunchKernel");
   std::cout << CopyToHost(x, kThreads).back() << '\n' << std::flush;
-} catch (const std::exception& error) {
+}
+
+}  // namespace
+}  // namespace stfd::bench
+
+int main() try { stfd::bench::PrintFirstResult(); } catch (const std::exception& error) {
   std::cout << error.what() << '\n';
   return 1;
 }

@@ -114,5 +114,24 @@ TEST_F(FailuresTest, TheDaemonsDeathEndsEveryKindOfWait) {
   }
 }
 
+TEST_F(FailuresTest, ANewClientCanWaitForTheNextDaemon) {
+  support::PrivateDaemon daemon({"--backend", "host"});
+  const Client first({.socket = daemon.socket()});
+  EXPECT_TRUE(first.connected());
+  daemon.Stop();
+  EXPECT_TRUE(Eventually([&] { return !first.connected(); }));
+  EXPECT_TRUE(
+      Refused({ErrorCode::kUnavailable}, [&] { return Client({.socket = daemon.socket()}); }));
+
+  auto values = std::async(std::launch::async, [&] {
+    Client next({.socket = daemon.socket(), .wait_for_daemon = std::chrono::minutes(1)});
+    return next.array(std::vector<int32_t>{7}).to_vector();
+  });
+  ASSERT_EQ(values.wait_for(kGlance), std::future_status::timeout);
+  daemon.Restart();
+  EXPECT_EQ(values.get(), std::vector<int32_t>{7});
+  EXPECT_FALSE(first.connected());
+}
+
 }  // namespace
 }  // namespace stfd::test

@@ -51,7 +51,7 @@ void AddStep(Graph& graph, const Operand& seat, const Operand& x, const Operand&
                      {{"seat", write(seat)}, {"x", read(x)}, {"y", rw(y)}, {"digit", digit}});
 }
 
-Client ConnectAs(uid_t user, ClientOptions options) {
+Client ConnectAs(uid_t user, const ClientOptions& options) {
   const ActingAs acting(user);
   return Client(options);
 }
@@ -66,8 +66,8 @@ bool Act::Arrives() const {
 
 void Act::Give(Cue cue) { std::atomic_ref(seat_[kCue]).store(static_cast<int32_t>(cue)); }
 
-Actor::Actor(ClientOptions options, const std::string& program, uid_t user)
-    : client_(ConnectAs(user, std::move(options))) {
+Actor::Actor(const ClientOptions& options, const std::string& program, uid_t user)
+    : client_(ConnectAs(user, options)) {
   const ActingAs acting(user);
   seats_ = memory_.Lend(client_, 0, kSeats * kSeatWords);
   step_ = PrepareStep(program);

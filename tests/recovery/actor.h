@@ -61,7 +61,7 @@ struct StepOptions {
 class Actor {
  public:
   // Steps with different names are different programs, made of the same code.
-  explicit Actor(ClientOptions options, const std::string& program = "step",
+  explicit Actor(const ClientOptions& options, const std::string& program = "step",
                  uid_t user = geteuid());
 
   Client& client() { return client_; }

@@ -128,6 +128,7 @@ std::string Wiring::Body() const {
 std::string Wiring::Function(uint32_t index) const {
   const Operation& operation = input_.program.operations[index];
   std::vector<std::string> parameters;
+  parameters.reserve(operation.parameters.size());
   for (size_t i = 0; const Parameter& parameter : operation.parameters) {
     parameters.push_back(absl::Substitute(
         Writes(parameter.access) ? "stfd::value<$0>& $1" : "const stfd::value<$0> $1",
