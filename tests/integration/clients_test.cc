@@ -70,7 +70,7 @@ class ClientsTest : public testing::TestWithParam<const char*> {
     EXPECT_EQ(busy.process().Wait(), 0);
   }
 
-  HostDaemon daemon_;
+  HostDaemon daemon_{std::vector<std::string>{"--drain-time", "200ms"}};
 };
 
 TEST_P(ClientsTest, ProcessesShareOneCachedGraph) {

@@ -226,9 +226,9 @@ def test_sharing_sealing_and_fences(c, daemon):
 def test_several_launches_at_once_keep_their_order_and_their_own_outcomes(either):
     x, graph = either.array([0.0]), stfd.Graph()
     graph.map("x = x == a ? a + 1 : -1;", x=stfd.rw(x), a=graph.param("a", "float64"))
-    step, other = either.prepare(graph), either.prepare(scale())
+    step, other, y = either.prepare(graph), either.prepare(doubled()), either.zeros(3, "float32")
     launches = [(step, {"a": float(a)}) for a in range(700)]
-    launches[300:300] = [step, (other, {"v": np.ones(3)})]
+    launches[300:300] = [step, (other, {"x": np.ones(3, np.float32), "y": y})]
     futures = either.launch_all(launches)
     with pytest.raises(stfd.InvalidArgumentError, match="not bound"):
         futures[300].wait()
@@ -236,7 +236,7 @@ def test_several_launches_at_once_keep_their_order_and_their_own_outcomes(either
     for wrong in ((step, {"b": 1}), "step"):
         with pytest.raises(stfd.InvalidArgumentError):
             either.launch_all([(step, {"a": 0.0}), wrong])
-    assert x.numpy()[0] == 700
+    assert x.numpy()[0] == 700 and y.numpy().tolist() == [2, 2, 2]
 
 
 def test_the_report_counts_fused_and_pruned_tasks(either):
