@@ -288,13 +288,7 @@ bool Connection::PollAWhile(Clock::time_point deadline, absl::FunctionRef<bool()
       if (ready()) return true;
       posix::CpuRelax();
     }
-    if (now - start <= spin_time) continue;
-    // A busy engine would keep this core for milliseconds, but lets a woken thread in at once.
-    if (uses_ring_ && advice == ring::Waiting::kYield &&
-        ring_->memory().control.engine_core.load(std::memory_order_relaxed) ==
-            static_cast<uint32_t>(sched_getcpu() + 1))
-      return false;
-    sched_yield();  // The daemon may need this core.
+    if (now - start > spin_time) sched_yield();  // The daemon may need this core.
   }
   return false;
 }

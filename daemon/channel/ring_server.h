@@ -83,9 +83,7 @@ class RingServer {
   // After this the client rings the doorbell. Peek once more before sleeping.
   void SetSleeping(bool sleeping) { memory_.control.engine_sleeping.store(sleeping ? 1 : 0); }
 
-  void Advise(ring::Waiting waiting, uint32_t engine_core) {
-    if (memory_.control.engine_core.load(std::memory_order_relaxed) != engine_core)
-      memory_.control.engine_core.store(engine_core, std::memory_order_relaxed);
+  void Advise(ring::Waiting waiting) {
     if (memory_.control.waiting.load(std::memory_order_relaxed) != waiting)
       memory_.control.waiting.store(waiting, std::memory_order_relaxed);
   }

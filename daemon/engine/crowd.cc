@@ -33,12 +33,6 @@ Crowd::~Crowd() {
   waker_.join();
 }
 
-void Crowd::Count(size_t busy_clients) {
-  waiting_ = WaitingFor(busy_clients, cores_);
-  // With fewer, the kernel soon moves a polling client to a free core.
-  engine_core_ = busy_clients >= cores_ ? sched_getcpu() + 1 : 0;
-}
-
 void Crowd::Wake(std::atomic<uint32_t>& futex) {
   const uint32_t added = added_.load(std::memory_order_relaxed);
   if (waiting_ != ring::Waiting::kSleep || added - woken_ == futexes_.size())

@@ -22,10 +22,8 @@ class Crowd {
   Crowd();
   ~Crowd();
 
-  void Count(size_t busy_clients);
-  // As in ring::Control.
+  void Count(size_t busy_clients) { waiting_ = WaitingFor(busy_clients, cores_); }
   ring::Waiting waiting() const { return waiting_; }
-  uint32_t engine_core() const { return engine_core_; }
 
   // While clients are told to sleep, nearly every launch ends with this system call, so another
   // thread makes it. The word may be unmapped by then: the kernel only looks at its address.
@@ -37,7 +35,6 @@ class Crowd {
 
   const size_t cores_;
   ring::Waiting waiting_ = ring::Waiting::kSpin;
-  uint32_t engine_core_ = 0;
 
   std::array<std::atomic<uint32_t>*, 1024> futexes_{};  // In a circle.
   alignas(64) std::atomic<uint32_t> added_ = 0;

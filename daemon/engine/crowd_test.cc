@@ -15,14 +15,6 @@ TEST(Crowd, ClientsSpinOnlyWhileEachHasACore) {
   for (const size_t cores : {2, 16, 256}) EXPECT_EQ(WaitingFor(64, cores), ring::Waiting::kSleep);
 }
 
-TEST(Crowd, TheEnginesCoreIsNamedOnlyIfNoneIsFree) {
-  Crowd crowd;
-  crowd.Count(0);
-  EXPECT_EQ(crowd.engine_core(), 0U);
-  crowd.Count(100'000);
-  EXPECT_GT(crowd.engine_core(), 0U);
-}
-
 TEST(Crowd, NoSleeperIsLeftAsleep) {
   constexpr uint32_t kRounds = 3000;
   Crowd crowd;

@@ -139,7 +139,7 @@ class Engine {
       return now - client->last_launch < Crowd::kBusyTime;
     }));
     for (const std::unique_ptr<Client>& client : clients_.all()) {
-      if (client->ring != nullptr) client->ring->Advise(crowd_.waiting(), crowd_.engine_core());
+      if (client->ring != nullptr) client->ring->Advise(crowd_.waiting());
     }
   }
 

@@ -78,8 +78,6 @@ struct alignas(4096) Control {
   alignas(64) std::atomic<uint32_t> engine_sleeping;
   // Engine.
   std::atomic<Waiting> waiting;
-  // Engine. 0, or one more than its core if none is free. A client on that core should sleep.
-  std::atomic<uint32_t> engine_core;
   // Both. Changes after each completion; the futex on which clients sleep.
   alignas(64) std::atomic<uint32_t> completions;
   // Engine. Changes after each failed completion, so that a client need not scan for errors.
@@ -189,7 +187,7 @@ struct BindingRecord {
 
 static_assert(offsetof(Control, sleepers) == 64 && offsetof(Control, head) == 128);
 static_assert(offsetof(Control, engine_sleeping) == 192 && offsetof(Control, completions) == 256);
-static_assert(offsetof(Control, failures) == 320 && offsetof(Control, engine_core) == 200);
+static_assert(offsetof(Control, failures) == 320);
 static_assert(offsetof(Control, awaited) == 72 && offsetof(Control, waiting) == 196);
 static_assert(sizeof(StreamWords) == 128 && offsetof(StreamWords, done) == 64);
 static_assert(sizeof(Outcome) == 56 && offsetof(Outcome, queued_ns) == 16);
