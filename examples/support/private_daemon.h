@@ -26,12 +26,11 @@ class PrivateDaemon {
   // Asks it to stop, without a drain. Returns its exit status.
   int Stop();
 
-  // Stops it, and starts another with the same flags, socket and state folder.
+  // After Stop: another with the same flags, socket and state folder.
+  void Start();
   void Restart();
 
  private:
-  void Start();
-
   std::vector<std::string> argv_;
   Child::Options options_;
   std::filesystem::path folder_;

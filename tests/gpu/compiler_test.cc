@@ -123,12 +123,14 @@ TEST_F(Gpu, SixteenClientsCompileOnceAndTheCodeOutlivesTheDaemon) {
   EXPECT_EQ(std::ranges::count(origins, CodeOrigin::kCompiled), 1);
   EXPECT_EQ(std::ranges::count(origins, CodeOrigin::kMemory), 15);
 
-  own.Restart();
+  const auto state = std::filesystem::path(own.socket()).replace_filename("state");
+  own.Stop();
+  // Or the next daemon would load the code before a client asks for it.
+  EXPECT_GT(std::filesystem::remove_all(state / "hot-programs"), 0U);
+  own.Start();
   EXPECT_EQ(origin_in(connect()), CodeOrigin::kStateFolder);
 
-  const std::filesystem::path store =
-      std::filesystem::path(own.socket()).replace_filename("state/modules") /
-      std::to_string(geteuid());
+  const std::filesystem::path store = state / "modules" / std::to_string(geteuid());
   for (const auto& entry : std::filesystem::directory_iterator(store))
     std::filesystem::resize_file(entry, entry.file_size() - 1);
   own.Restart();

@@ -60,8 +60,12 @@ def test_cancel_replaces_the_engine_for_a_kernel_that_goes_on(start):
     service = start()
     with service.connect() as c:
         kept, g = c.array([7.0]), stfd.Graph("long")
-        steps = 3 * 10**9 if c.backend == "host" else 10**8
-        g.map("for (volatile long k = 0; k < n; k = k + 1) {}", x=stfd.rw(c.zeros(1)), n=steps)
+        # Seconds on either back end, so that it outlasts two calls of stfctl on a busy machine.
+        source = {
+            "host": "for (volatile long k = 0; k < 3000000000; k = k + 1) {}",
+            "cuda": "for (long long start = clock64(); clock64() - start < 10000000000;) x += 1;",
+        }
+        g.map(source[c.backend], x=stfd.rw(c.zeros(1)))
         future = c.submit(g)
         eventually(lambda: service.engine()["running"])
         assert service.ask("cancel", c.id, "--running")["ending"] == 1

@@ -48,6 +48,7 @@ stfd_test(
         "//tests/integration:forking_client",
         "//tests/support:stfd_faulty",
     ],
+    shard_count = 3,
     deps = [
         ":actor",
         "//client/cpp:admin",
