@@ -70,7 +70,8 @@ class ClientsTest : public testing::TestWithParam<const char*> {
     EXPECT_EQ(busy.process().Wait(), 0);
   }
 
-  HostDaemon daemon_{std::vector<std::string>{"--drain-time", "200ms"}};
+  // A fused graph would be another entry, at a moment that depends on the compiler.
+  HostDaemon daemon_{std::vector<std::string>{"--drain-time", "200ms", "--no-fusion"}};
 };
 
 TEST_P(ClientsTest, ProcessesShareOneCachedGraph) {
