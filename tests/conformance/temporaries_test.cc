@@ -29,10 +29,13 @@ TEST_P(Conformance, ATemporaryTakesItsShapeFromEachLaunch) {
   graph.fill(t, 10);
   AddEach(graph, x, t);
   AddEach(graph, t, x);
-  const Prepared prepared = client().prepare(graph);
+  // Fusion would do away with the temporary after a few launches.
+  const TestDaemon own(backend(), {"--no-fusion"});
+  Client unfused = own.Connect();
+  const Prepared prepared = unfused.prepare(graph);
   for (const CachePolicy policy : kBothPaths) {
     for (const int count : {3, 100'000, 0, 70, 3}) {
-      const auto values = client().array(Ints(count, count));
+      const auto values = unfused.array(Ints(count, count));
       const Report report = prepared.launch({{"x", values}}, {.cache = policy}).wait();
       EXPECT_TRUE(values.to_vector() == Ints(count, 2 * count + 10)) << count;
       EXPECT_EQ(report.nodes, count == 0 ? 0U : 3U);
