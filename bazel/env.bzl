@@ -16,6 +16,7 @@ _LIBRARIES = {
     "gtest": (["gtest", "gmock"], ["gmock"], []),
     "gtest_main": ([], ["gmock_main"], [":gtest"]),
     "json": (["nlohmann"], [], []),
+    "nghttp2": (["nghttp2"], ["libnghttp2"], []),
     # Declarations only: OpenBLAS is loaded at run time.
     "openblas_headers": (["cblas.h", "f77blas.h", "openblas_config.h"], [], []),
     "prometheus": (["prometheus"], [], []),

@@ -28,7 +28,34 @@ stfd_library(
         ":headers",
         "//posix",
         "//proto:layouts",
+    ],
+)
+
+# For the tools. The client itself does without gRPC's library.
+stfd_library(
+    name = "grpc_channel",
+    srcs = ["grpc_channel.cc"],
+    hdrs = ["grpc_channel.h"],
+    deps = [
+        ":dial",
         "//proto:services",
+    ],
+)
+
+stfd_library(
+    name = "rpc_stream",
+    srcs = [
+        "http2_call.cc",
+        "rpc_stream.cc",
+    ],
+    hdrs = [
+        "http2_call.h",
+        "rpc_stream.h",
+    ],
+    deps = [
+        ":dial",
+        "//proto:messages",
+        "@stfd_env//:nghttp2",
     ],
 )
 
@@ -36,7 +63,7 @@ stfd_library(
     name = "admin",
     srcs = ["admin.cc"],
     hdrs = ["admin.h"],
-    deps = [":dial"],
+    deps = [":grpc_channel"],
 )
 
 stfd_library(
@@ -107,8 +134,6 @@ stfd_library(
         "raw_resource.cc",
         "ring_client.cc",
         "ring_client.h",
-        "rpc_stream.cc",
-        "rpc_stream.h",
         "slots.cc",
         "stream_mark.cc",
         "stream_mark.h",
@@ -127,6 +152,7 @@ stfd_library(
         ":dial",
         ":headers",
         ":numbering",
+        ":rpc_stream",
         "//posix:gpu_uuid",
         "//proto:arena",
     ],

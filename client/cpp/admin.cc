@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "client/cpp/dial.h"
+#include "client/cpp/grpc_channel.h"
 #include "stfd/error.h"
 #include "stfd/v1/service.grpc.pb.h"
 

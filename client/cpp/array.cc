@@ -121,7 +121,7 @@ std::string Buffer::share(const ShareOptions& options) const {
   v1::SessionRequest request;
   request.mutable_share_buffer()->set_buffer(id());
   request.mutable_share_buffer()->set_keep(options.keep);
-  return connection.Call(std::move(request)).shared().token();
+  return connection.Call(request).shared().token();
 }
 
 void Buffer::seal() const {

@@ -28,7 +28,7 @@ Buffer Borrow(const std::shared_ptr<Connection>& connection, v1::BorrowBuffer bo
   borrow.set_accessibility(static_cast<v1::Accessibility>(accessibility));
   v1::SessionRequest request;
   *request.mutable_borrow_buffer() = std::move(borrow);
-  const uint64_t id = connection->Call(std::move(request)).buffer().id();
+  const uint64_t id = connection->Call(request).buffer().id();
   return {std::make_unique<Handle>(connection, id, /*borrowed=*/true), size, accessibility,
           nullptr};
 }
@@ -82,7 +82,7 @@ Buffer Create(const std::shared_ptr<Connection>& connection, v1::CreateBuffer cr
   v1::SessionRequest request;
   *request.mutable_create_buffer() = std::move(create);
   // A daemon without sharing leaves the size, the accessibility and `created` unset.
-  const v1::BufferInfo info = connection->Call(std::move(request)).buffer();
+  const v1::BufferInfo info = connection->Call(request).buffer();
   return Own(connection, info, size, accessibility, !named || info.created());
 }
 
@@ -90,7 +90,7 @@ void Drop(Connection& connection, v1::SharedKey key) {
   connection.Require(detail::kSharing);
   v1::SessionRequest request;
   *request.mutable_drop_buffer()->mutable_key() = std::move(key);
-  connection.Call(std::move(request));
+  connection.Call(request);
 }
 
 void SetCompileOptions(const CompileOptions& options, v1::LoadModule& load) {
@@ -183,7 +183,7 @@ Buffer Client::open_buffer(std::string_view token) {
   v1::SessionRequest request;
   request.mutable_open_buffer()->mutable_key()->set_token(detail::Utf8(token, "a token"));
   request.mutable_open_buffer()->set_map(true);
-  const v1::BufferInfo info = connection_->Call(std::move(request)).buffer();
+  const v1::BufferInfo info = connection_->Call(request).buffer();
   return Own(connection_, info, info.size_bytes(), static_cast<Accessibility>(info.accessibility()),
              /*created=*/false);
 }
@@ -257,8 +257,8 @@ Module Client::load_cubin(std::string_view image) { return load(v1::LoadModule::
 Module Client::load_fatbin(std::string_view image) { return load(v1::LoadModule::kFatbin, image); }
 
 Module Client::load(int kind, std::string_view code, const CompileOptions& options) {
-  const auto request = std::make_shared<v1::SessionRequest>();
-  v1::LoadModule& load = *request->mutable_load_module();
+  v1::SessionRequest request;
+  v1::LoadModule& load = *request.mutable_load_module();
   SetCompileOptions(options, load);
   if (load.ByteSizeLong() > 0) connection_->Require(detail::kLibrary);
   if (kind == v1::LoadModule::kCudaSource) load.set_cuda_source(detail::Utf8(code, "the source"));

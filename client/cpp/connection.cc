@@ -40,9 +40,11 @@ Connection::Connection(ClientOptions options)
                         Wake();
                       },
                   .threw = [this](const auto& thrown) { KeepCallbackError(thrown); }}) {
-  rpc_ = RpcStream::Open(options_.socket,
-                         {[this](v1::SessionResponse response) { OnResponse(std::move(response)); },
-                          [this](const std::string& why) { OnEnded(why); }});
+  rpc_ = std::make_unique<RpcStream>(
+      Connect(options_.socket),
+      RpcStream::Callbacks{
+          [this](v1::SessionResponse response) { OnResponse(std::move(response)); },
+          [this](const std::string& why) { OnEnded(why); }});
   try {
     Greet();
   } catch (...) {
@@ -60,7 +62,7 @@ void Connection::Greet() {
   hello.set_cache_policy(static_cast<v1::CachePolicy>(options_.cache));
   hello.set_priority(static_cast<v1::Priority>(options_.priority));
   hello.set_weight(options_.weight);
-  welcome_ = Call(std::move(request)).welcome();
+  welcome_ = Call(request).welcome();
   if (options_.priority != Priority::kDefault || options_.weight > 1) Require(kNeighbours);
   if (options_.transport == Transport::kGrpc ||
       std::ranges::count(welcome_.features(), "ring") == 0)
@@ -76,8 +78,8 @@ void Connection::Greet() {
 }
 
 void Connection::OpenRing() {
-  const auto request = std::make_shared<v1::SessionRequest>();
-  request->mutable_open_ring()->set_layout_version(ring::kLayoutVersion);
+  v1::SessionRequest request;
+  request.mutable_open_ring()->set_layout_version(ring::kLayoutVersion);
   const std::shared_ptr<Pending> opened = Post(request);
   Wait(*opened);
   if (opened->error) throw Error(*opened->error);
@@ -105,14 +107,14 @@ void Connection::Close() {
   rpc_->Close();
 }
 
-v1::SessionResponse Connection::Call(const std::shared_ptr<v1::SessionRequest>& request) {
+v1::SessionResponse Connection::Call(v1::SessionRequest& request) {
   ThrowUnobserved();
   return Ask(request);
 }
 
-v1::SessionResponse Connection::Ask(const std::shared_ptr<v1::SessionRequest>& request) {
+v1::SessionResponse Connection::Ask(v1::SessionRequest& request) {
   ThrowIfForked();
-  CheckSize(*request);
+  CheckSize(request);
   const std::shared_ptr<Pending> pending = Post(request);
   Wait(*pending);
   // No other error now: the caller must get what the daemon has made for it.
@@ -122,8 +124,8 @@ v1::SessionResponse Connection::Ask(const std::shared_ptr<v1::SessionRequest>& r
 
 std::shared_ptr<Pending> Connection::Send(v1::Command command) {
   ThrowIfForked();
-  const auto request = std::make_shared<v1::SessionRequest>();
-  *request->mutable_command() = std::move(command);
+  v1::SessionRequest request;
+  *request.mutable_command() = std::move(command);
   const std::scoped_lock sending(send_mutex_);
   return Post(request);
 }
@@ -142,18 +144,18 @@ void Connection::CheckSize(const v1::SessionRequest& request) const {
 }
 
 // A command takes its number once nothing can stop it from being sent.
-std::shared_ptr<Pending> Connection::Post(const std::shared_ptr<v1::SessionRequest>& request) {
+std::shared_ptr<Pending> Connection::Post(v1::SessionRequest& request) {
   auto pending = std::make_shared<Pending>();
   // The last place is for cancelling, which may be the only way to free the others.
   const uint32_t limit = std::max(welcome_.limits().requests_in_flight(), 2U);
-  const uint32_t places = request->has_cancel() ? limit : limit - 1;
+  const uint32_t places = request.has_cancel() ? limit : limit - 1;
   std::unique_lock lock(mutex_);
   answered_.wait(lock, [&] { return by_tag_.size() < places; });
   if (ended_) throw Error(*farewell_);
-  request->set_tag(next_tag_++);
-  if (request->has_command())
-    request->mutable_command()->set_sequence(pending->sequence = numbering_.TakeNumber());
-  by_tag_.emplace(request->tag(), pending);
+  request.set_tag(next_tag_++);
+  if (request.has_command())
+    request.mutable_command()->set_sequence(pending->sequence = numbering_.TakeNumber());
+  by_tag_.emplace(request.tag(), pending);
   lock.unlock();
   rpc_->Send(request);
   return pending;
@@ -185,10 +187,10 @@ void Connection::SendAll(std::span<const Launch> launches,
 
 std::shared_ptr<Pending> Connection::SendInTurn(Launch launch,
                                                 std::optional<uint32_t> bytes_in_ring) {
-  const auto request = bytes_in_ring ? nullptr : std::make_shared<v1::SessionRequest>();
-  if (request != nullptr) {
-    *request->mutable_command() = ToProto(launch);
-    CheckSize(*request);
+  v1::SessionRequest request;
+  if (!bytes_in_ring) {
+    *request.mutable_command() = ToProto(launch);
+    CheckSize(request);
   }
 
   // From here on only the end of the session can stop the launch, and so leave its stream waiting.
@@ -201,7 +203,7 @@ std::shared_ptr<Pending> Connection::SendInTurn(Launch launch,
   };
   if (bytes_in_ring) return Publish(launch, *bytes_in_ring);
   if (launch.ticket) {
-    v1::StreamOrder& order = *request->mutable_command()->mutable_launch()->mutable_stream();
+    v1::StreamOrder& order = *request.mutable_command()->mutable_launch()->mutable_stream();
     order.set_pair(launch.ticket->pair);
     order.set_value(launch.ticket->value);
   }
@@ -363,8 +365,8 @@ bool Connection::Cancel(Pending& pending) {
   if (Poll(pending)) return false;
   Require(kNeighbours);
   numbering_.AwaitPublishing();
-  const auto request = std::make_shared<v1::SessionRequest>();
-  request->mutable_cancel()->set_sequence(pending.sequence);
+  v1::SessionRequest request;
+  request.mutable_cancel()->set_sequence(pending.sequence);
   if (!Ask(request).cancelled().cancelled()) return false;
   pending.observed = true;
   return true;

@@ -74,13 +74,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // Throws kUnsupported if the daemon lacks it, since that would ignore what it does not know.
   void Require(const Feature& feature) const;
 
-  // Sends a request that is no command, and waits.
-  v1::SessionResponse Call(const std::shared_ptr<v1::SessionRequest>& request);
-  v1::SessionResponse Call(v1::SessionRequest request) {
-    return Call(std::make_shared<v1::SessionRequest>(std::move(request)));
-  }
+  // Tags and sends a request that is no command, and waits.
+  v1::SessionResponse Call(v1::SessionRequest& request);
   // The same, but any error is this request's own.
-  v1::SessionResponse Ask(const std::shared_ptr<v1::SessionRequest>& request);
+  v1::SessionResponse Ask(v1::SessionRequest& request);
   std::shared_ptr<Pending> Send(v1::Command command);
   std::shared_ptr<Pending> Send(const Launch& launch);
   // In order, and as far as they fit the ring with one store to its tail. `sent` must not throw.
@@ -117,7 +114,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void OpenRing();
   void CheckSize(const v1::SessionRequest& request) const;
   // For a command, with `send_mutex_` held.
-  std::shared_ptr<Pending> Post(const std::shared_ptr<v1::SessionRequest>& request);
+  std::shared_ptr<Pending> Post(v1::SessionRequest& request);
   std::optional<uint32_t> BytesInRing(const Launch& launch) const {
     return uses_ring_ ? RingClient::BytesFor(launch) : std::nullopt;
   }

@@ -1,6 +1,5 @@
 #include "client/cpp/dial.h"
 
-#include <fcntl.h>
 #include <sys/socket.h>
 
 #include <cerrno>
@@ -9,7 +8,6 @@
 #include <system_error>
 
 #include "client/cpp/fork_guard.h"
-#include "grpcpp/create_channel_posix.h"
 #include "posix/socket.h"
 #include "stfd/error.h"
 
@@ -47,16 +45,6 @@ posix::UniqueFd Connect(const std::string& path) {
   if (number == EACCES)
     throw Error(ErrorCode::kPermissionDenied, message + "; is this user in the socket's group?");
   throw Error(ErrorCode::kUnavailable, message + "; start the daemon, or set STFD_SOCKET");
-}
-
-// From a socket of our own, because gRPC would hide why it cannot connect, and would reconnect.
-std::shared_ptr<grpc::ChannelInterface> Dial(const std::string& path) {
-  posix::UniqueFd socket = Connect(path);
-  DisableInForkedChildren();
-  fcntl(socket.get(), F_SETFL, O_NONBLOCK);
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  return grpc::CreateCustomInsecureChannelFromFd("stfd", socket.Release(), arguments);
 }
 
 }  // namespace stfd::detail

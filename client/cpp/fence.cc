@@ -10,7 +10,7 @@ using detail::Connection;
 
 Fence Obtain(const std::shared_ptr<Connection>& connection, v1::SessionRequest request) {
   connection->Require(detail::kFences);
-  const v1::FenceInfo info = connection->Call(std::move(request)).fence();
+  const v1::FenceInfo info = connection->Call(request).fence();
   return {std::make_unique<detail::Handle>(connection, info.id()), info.token()};
 }
 

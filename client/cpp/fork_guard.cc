@@ -16,7 +16,7 @@
 namespace stfd::detail {
 namespace {
 
-// gRPC closes a socket when it likes, so a number is ours only while it names the same file.
+// Its owner closes a socket when it likes, so a number is ours only while it names the same file.
 using FileIdentity = std::pair<dev_t, ino_t>;
 
 FileIdentity IdentityOf(int fd) {
@@ -27,7 +27,7 @@ FileIdentity IdentityOf(int fd) {
 struct UninheritedSockets {
   std::mutex mutex;  // Held across a fork.
   std::map<int, FileIdentity> by_number;
-  std::atomic<bool> used_by_grpc = false;
+  std::atomic<bool> has_threads = false;
 };
 
 UninheritedSockets& Sockets() {
@@ -40,10 +40,10 @@ void BeforeFork() { Sockets().mutex.lock(); }
 void AfterForkInParent() { Sockets().mutex.unlock(); }
 
 void AfterForkInChild() {
-  in_forked_child = Sockets().used_by_grpc.load();
+  in_forked_child = Sockets().has_threads.load();
   for (const auto& [fd, identity] : Sockets().by_number) {
     if (IdentityOf(fd) != identity) continue;
-    // The number stays taken, because gRPC still thinks that it owns it.
+    // The number stays taken, because its owner does not know of this.
     const posix::UniqueFd placeholder(eventfd(0, EFD_CLOEXEC));
     if (!placeholder || dup3(placeholder.get(), fd, O_CLOEXEC) < 0) close(fd);
   }
@@ -67,7 +67,7 @@ posix::UniqueFd OpenUninheritedSocket() {
   return fd;
 }
 
-void DisableInForkedChildren() { Sockets().used_by_grpc = true; }
+void DisableInForkedChildren() { Sockets().has_threads = true; }
 
 void ThrowForked() {
   throw Error(ErrorCode::kUnsupported,

@@ -14,7 +14,7 @@ namespace stfd::detail {
 // with errno set.
 posix::UniqueFd OpenUninheritedSocket();
 
-// For when gRPC has such a socket, and starts its threads. Children before that are not affected.
+// For when threads begin to serve such a socket. Children before that are not affected.
 void DisableInForkedChildren();
 
 extern std::atomic<bool> in_forked_child;

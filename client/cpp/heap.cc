@@ -18,11 +18,11 @@ std::string FirstDevice(const v1::Welcome& welcome) {
   return welcome.devices().empty() ? std::string() : welcome.devices(0).uuid();
 }
 
-std::shared_ptr<v1::SessionRequest> BufferRequest(Accessibility accessibility,
-                                                  const std::string& device, uint64_t size) {
+v1::SessionRequest BufferRequest(Accessibility accessibility, const std::string& device,
+                                 uint64_t size) {
   const bool on_host = accessibility != Accessibility::kDevice;
-  auto request = std::make_shared<v1::SessionRequest>();
-  v1::CreateBuffer& create = *request->mutable_create_buffer();
+  v1::SessionRequest request;
+  v1::CreateBuffer& create = *request.mutable_create_buffer();
   create.set_size_bytes(size);
   create.set_home(on_host ? v1::HOME_HOST : v1::HOME_DEVICE);
   create.set_accessibility(static_cast<v1::Accessibility>(accessibility));
@@ -76,7 +76,8 @@ void* Heap::Allocate(Accessibility accessibility, const std::string& device, siz
 }
 
 Heap::Block Heap::Create(Accessibility accessibility, const std::string& device, uint64_t size) {
-  const v1::BufferInfo info = connection_->Ask(BufferRequest(accessibility, device, size)).buffer();
+  v1::SessionRequest request = BufferRequest(accessibility, device, size);
+  const v1::BufferInfo info = connection_->Ask(request).buffer();
   Block block{std::make_unique<Handle>(connection_, info.id())};
   // Also if the allocation is mapped already: a client may hold only so many tickets.
   const auto fds =
@@ -174,7 +175,7 @@ AnyView Heap::ViewOf(const void* pointer, DataType type, const Extents& shape) {
 uint64_t Heap::EmptyBuffer() {
   const std::scoped_lock lock(empty_mutex_);
   if (!empty_) {
-    const auto request = BufferRequest(Accessibility::kDevice, {}, 0);
+    v1::SessionRequest request = BufferRequest(Accessibility::kDevice, {}, 0);
     empty_.emplace(connection_, connection_->Call(request).buffer().id());
   }
   return empty_->id();

@@ -19,7 +19,7 @@ uint64_t Prepare(Connection& connection, SubmitCache& submitted, const GraphBuil
   graph.Export(*prepare.mutable_graph());
   AddBindings(defaults, *prepare.mutable_bindings());
   graph.ExportLabels(*prepare.mutable_labels());
-  return submitted.CallMakingRoom(connection, request).prepared().id();
+  return submitted.CallMakingRoom(connection, *request).prepared().id();
 }
 
 }  // namespace
@@ -90,8 +90,8 @@ std::shared_ptr<const PreparedState> SubmitCache::Get(const std::shared_ptr<Conn
   return prepared;
 }
 
-v1::SessionResponse SubmitCache::CallMakingRoom(
-    Connection& connection, const std::shared_ptr<v1::SessionRequest>& request) {
+v1::SessionResponse SubmitCache::CallMakingRoom(Connection& connection,
+                                                v1::SessionRequest& request) {
   connection.ThrowUnobserved();
   try {
     return connection.Ask(request);

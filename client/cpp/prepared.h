@@ -64,8 +64,7 @@ class SubmitCache {
 
   // As Connection::Call. If a quota refuses the request, gives back the graphs that are kept here,
   // which the caller cannot, and tries once more.
-  v1::SessionResponse CallMakingRoom(Connection& connection,
-                                     const std::shared_ptr<v1::SessionRequest>& request);
+  v1::SessionResponse CallMakingRoom(Connection& connection, v1::SessionRequest& request);
 
  private:
   struct Entry {

@@ -1,103 +1,107 @@
 #include "client/cpp/rpc_stream.h"
 
-#include <condition_variable>
-#include <deque>
-#include <mutex>
+#include <arpa/inet.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <string_view>
+#include <system_error>
 #include <utility>
 
-#include "client/cpp/dial.h"
-#include "stfd/v1/service.grpc.pb.h"
+#include "absl/cleanup/cleanup.h"
+#include "client/cpp/fork_guard.h"
+#include "stfd/error.h"
 
 namespace stfd::detail {
 namespace {
 
-class GrpcStream final : public RpcStream,
-                         public grpc::ClientBidiReactor<v1::SessionRequest, v1::SessionResponse> {
- public:
-  GrpcStream(const std::string& socket, Callbacks callbacks)
-      : callbacks_(std::move(callbacks)), stub_(Dial(socket)) {
-    stub_.async()->Session(&context_, this);
-    // Other threads write, so the call must last until we say that none will.
-    AddHold();
-    StartRead(&response_);
-    StartCall();
-  }
-
-  void Send(std::shared_ptr<const v1::SessionRequest> request) override {
-    std::unique_lock lock(mutex_);
-    if (held_) outbox_.push_back(std::move(request));
-    Drive(lock);
-  }
-
-  void Close() override {
-    std::unique_lock lock(mutex_);
-    closing_ = true;
-    Drive(lock);
-    finished_.wait(lock, [this] { return done_; });
-  }
-
- private:
-  void OnReadDone(bool ok) override {
-    if (ok) {
-      callbacks_.received(std::exchange(response_, {}));
-      return StartRead(&response_);
-    }
-    std::unique_lock lock(mutex_);
-    read_ended_ = true;
-    Drive(lock);
-  }
-
-  void OnWriteDone(bool ok) override {
-    std::unique_lock lock(mutex_);
-    outbox_.pop_front();
-    may_write_ = ok;
-    Drive(lock);
-  }
-
-  void OnDone(const grpc::Status& status) override {
-    callbacks_.ended(status.error_message());
-    const std::scoped_lock lock(mutex_);
-    done_ = true;
-    finished_.notify_all();
-  }
-
-  // gRPC may call back at once, so it is called without the lock, and by one thread at a time.
-  void Drive(std::unique_lock<std::mutex>& lock) {
-    if (std::exchange(driving_, true)) return;
-    while (held_ && !read_ended_ && may_write_ && (closing_ || !outbox_.empty())) {
-      may_write_ = false;
-      const v1::SessionRequest* next = outbox_.empty() ? nullptr : outbox_.front().get();
-      lock.unlock();
-      next != nullptr ? StartWrite(next) : StartWritesDone();
-      lock.lock();
-    }
-    driving_ = false;
-    if (!read_ended_ || !std::exchange(held_, false)) return;
-    lock.unlock();
-    RemoveHold();
-    lock.lock();
-  }
-
-  const Callbacks callbacks_;
-  v1::RuntimeService::Stub stub_;
-  grpc::ClientContext context_;
-  v1::SessionResponse response_;
-
-  std::mutex mutex_;
-  std::condition_variable finished_;
-  std::deque<std::shared_ptr<const v1::SessionRequest>> outbox_;
-  bool may_write_ = true;
-  bool driving_ = false;
-  bool held_ = true;
-  bool closing_ = false;
-  bool read_ended_ = false;
-  bool done_ = false;
-};
+// Before each message: a byte that says whether it is compressed, and its size, high byte first.
+constexpr size_t kPrefixBytes = 5;
 
 }  // namespace
 
-std::unique_ptr<RpcStream> RpcStream::Open(const std::string& socket, Callbacks callbacks) {
-  return std::make_unique<GrpcStream>(socket, std::move(callbacks));
+RpcStream::RpcStream(posix::UniqueFd socket, Callbacks callbacks)
+    : callbacks_(std::move(callbacks)),
+      socket_(std::move(socket)),
+      alarm_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      call_(socket_.get(), "/stfd.v1.RuntimeService/Session") {
+  if (!alarm_) {
+    throw Error(ErrorCode::kUnavailable,
+                "cannot connect to stfd: " + std::generic_category().message(errno));
+  }
+  DisableInForkedChildren();
+  // The program's signals are for its own threads.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const absl::Cleanup restore = [&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); };
+  thread_ = std::thread([this] { Serve(); });
+}
+
+void RpcStream::Send(const v1::SessionRequest& request) {
+  std::string bytes(kPrefixBytes, '\0');
+  request.AppendToString(&bytes);
+  const uint32_t size = htonl(bytes.size() - kPrefixBytes);
+  std::memcpy(&bytes[1], &size, sizeof(size));
+  const std::scoped_lock lock(mutex_);
+  call_.Write(std::move(bytes));
+  HandOverIfBlocked();
+}
+
+void RpcStream::Close() {
+  {
+    const std::scoped_lock lock(mutex_);
+    call_.HalfClose();
+    HandOverIfBlocked();
+  }
+  std::call_once(joined_, [this] { thread_.join(); });
+}
+
+void RpcStream::HandOverIfBlocked() {
+  if (call_.blocked()) eventfd_write(alarm_.get(), 1);
+}
+
+void RpcStream::Serve() {
+  std::string inbox;
+  std::unique_lock lock(mutex_);
+  for (call_.Flush(); !call_.ending(); call_.Flush()) {
+    const auto events = static_cast<int16_t>(call_.blocked() ? POLLIN | POLLOUT : POLLIN);
+    std::array<pollfd, 2> watched = {{{socket_.get(), events}, {alarm_.get(), POLLIN}}};
+    lock.unlock();
+    poll(watched.data(), watched.size(), -1);
+    if (eventfd_t alarms = 0; watched[1].revents != 0) eventfd_read(alarm_.get(), &alarms);
+    lock.lock();
+    call_.Read(inbox);
+    lock.unlock();
+    const bool understood = Deliver(inbox);
+    lock.lock();
+    if (!understood) call_.End("its answer cannot be read");
+  }
+  lock.unlock();
+  callbacks_.ended(call_.ending().value_or(""));
+}
+
+bool RpcStream::Deliver(std::string& inbox) const {
+  std::string_view rest = inbox;
+  while (rest.size() >= kPrefixBytes) {
+    if (rest[0] != 0) return false;
+    uint32_t size = 0;
+    std::memcpy(&size, &rest[1], sizeof(size));
+    size = ntohl(size);
+    if (rest.size() - kPrefixBytes < size) break;
+    v1::SessionResponse response;
+    if (!response.ParseFromString(rest.substr(kPrefixBytes, size))) return false;
+    callbacks_.received(std::move(response));
+    rest.remove_prefix(kPrefixBytes + size);
+  }
+  // A new string, so that a large answer's memory goes back.
+  if (rest.size() < inbox.size()) std::string(rest).swap(inbox);
+  return true;
 }
 
 }  // namespace stfd::detail

@@ -41,6 +41,7 @@ stfd_test(
         "raw_session.cc",
         "raw_session.h",
         "ring_test.cc",
+        "rpc_stream_test.cc",
         "stfctl_test.cc",
         "users_test.cc",
     ],
@@ -51,6 +52,7 @@ stfd_test(
     ],
     deps = [
         "//client/cpp:admin",
+        "//client/cpp:rpc_stream",
         "//examples/support:private_daemon",
         "//posix",
         "//proto:layouts",

@@ -15,7 +15,7 @@ stfd_library(
     hdrs = ["runner.h"],
     visibility = ["//client/stfctl:__pkg__"],
     deps = [
-        "//client/cpp:dial",
+        "//client/cpp:grpc_channel",
         "//posix:spelling",
     ],
 )

@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "client/cpp/dial.h"
+#include "client/cpp/grpc_channel.h"
 #include "client/stfctl/run/extents.h"
 #include "client/stfctl/run/files.h"
 #include "client/stfctl/run/graph_file.h"
