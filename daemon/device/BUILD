@@ -62,6 +62,7 @@ stfd_test(
         "linear_algebra_test.cc",
         "memory_test.cc",
         "priority_test.cc",
+        "start_order_test.cc",
     ],
     tags = ["tsan"],
     deps = [
@@ -69,6 +70,7 @@ stfd_test(
         ":support",
         "//daemon/base:testing",
         "//daemon/device/cuda",
+        "//daemon/device/cuda:start_order",
         "//daemon/device/host",
         "//daemon/device/testing",
         "//daemon/device/testing:fault_injector",

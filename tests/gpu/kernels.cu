@@ -73,3 +73,24 @@ extern "C" __global__ void scale(int* x, long long stride, int factor, double of
   int& element = x[threadIdx.x * stride];
   element = element * factor + static_cast<int>(offset);
 }
+
+// Lets its dependents start at once, which an ordinary edge must ignore, and writes late.
+extern "C" __global__ void hasty_mix(const unsigned* a, const unsigned* b, unsigned* out,
+                                     int cycles) {
+#if __CUDA_ARCH__ >= 900
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+  const unsigned value = 3 * *a + 5 * *b + 7 * *out + 1;
+  for (const long long start = clock64(); clock64() - start < cycles;) {
+  }
+  *out = value;
+}
+
+// Waits for all the others, and keeps how many came.
+extern "C" __global__ void gather(int* arrived, int all, int* seen) {
+  atomicAdd(arrived, 1);
+  const volatile int& count = *arrived;
+  for (const long long start = clock64(); clock64() - start < 500'000'000 && count < all;) {
+  }
+  *seen = count;
+}

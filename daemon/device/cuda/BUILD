@@ -67,6 +67,7 @@ stfd_library(
     ],
     deps = [
         ":builtins_image",
+        ":start_order",
         "//daemon/base:recycled",
         "//daemon/base:worker_pool",
         "//daemon/device",
@@ -77,6 +78,14 @@ stfd_library(
         "@stfd_env//:cuda_math_headers",
         "@stfd_env//:spdlog",
     ],
+)
+
+stfd_library(
+    name = "start_order",
+    srcs = ["start_order.cc"],
+    hdrs = ["start_order.h"],
+    visibility = ["//daemon/device:__pkg__"],
+    deps = ["//daemon/ir"],
 )
 
 cuda_image(

@@ -8,6 +8,7 @@
 #include "daemon/base/errors.h"
 #include "daemon/device/cuda/module.h"
 #include "daemon/device/cuda/node_params.h"
+#include "daemon/device/cuda/start_order.h"
 #include "daemon/device/profiler.h"
 
 namespace stfd::cuda {
@@ -71,6 +72,8 @@ absl::StatusOr<std::unique_ptr<CudaExecutable>> CudaExecutable::Create(const Res
   result->light_ = result->simple_ && result->ranks_.empty() && IsLight(graph.nodes, home);
   ASSIGN_OR_RETURN(const std::vector<CUgraphNode> leaves,
                    result->AddAll(graph, 0, graph.nodes.size(), result->graph_, home));
+  if (result->simple_ && result->early_launch_ && result->ranks_.empty())
+    RETURN_IF_ERROR(result->AddStartOrders(graph));
   // Beside a neighbour that fills the chip, each kernel waits for its turn. One more must not
   // count for much.
   constexpr size_t kNodesWorthABeacon = 4;
@@ -120,6 +123,21 @@ absl::Status CudaExecutable::Launch(CUstream stream) {
 std::optional<Milestone> CudaExecutable::EndOfLastLaunch() const {
   if (beacon_ == nullptr) return std::nullopt;
   return Milestone{beacon_->arguments.word, beacon_->launches};
+}
+
+absl::Status CudaExecutable::AddStartOrders(const NodeGraph& graph) {
+  static constexpr CUgraphEdgeData kOnceStarted{.from_port = CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER,
+                                                .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  const auto is_plain_kernel = [&](uint16_t index) {
+    const Part& part = parts_[index];
+    return std::holds_alternative<KernelNode>(graph.nodes[index]) && !part.fixed.cooperative &&
+           part.fixed.cluster[0] == 0 && !early_starts_.StartsEarly(index);
+  };
+  for (const auto [first, second] : LineUp(graph.topology, is_plain_kernel)) {
+    RETURN_IF_ERROR(CU(cuGraphAddDependencies, graph_, &parts_[first].first, &parts_[second].first,
+                       &kOnceStarted, 1));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CudaExecutable::AddBeacon(std::span<const CUgraphNode> leaves, const Node& last) {

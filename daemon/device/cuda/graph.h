@@ -86,6 +86,7 @@ class CudaExecutable final : public Launchable {
   absl::Status Add(Part& part, const Position& at, const LibraryNode& node);
   bool Update(const Part& part, const LibraryNode& node);
 
+  absl::Status AddStartOrders(const NodeGraph& graph);
   absl::Status AddBeacon(std::span<const CUgraphNode> leaves, const Node& last);
   absl::Status AddHostTask(Part& part, const Position& at);
   absl::StatusOr<CUgraphNode> AddKernel(const Part& part, CUgraph graph,

@@ -1,0 +1,57 @@
+#include "daemon/device/cuda/start_order.h"
+
+#include <numeric>
+#include <vector>
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace stfd::cuda {
+namespace {
+
+using ::testing::IsEmpty;
+using ::testing::UnorderedElementsAre;
+
+class LineUpTest : public ::testing::Test {
+ protected:
+  // Returns the first of them.
+  uint16_t Add(size_t count, const std::vector<uint16_t>& predecessors = {}) {
+    const uint16_t first = topology_.nodes();
+    for (size_t i = 0; i < count; ++i) {
+      for (const uint16_t from : predecessors) topology_.AddEdgeFrom(from);
+      topology_.AddNode();
+    }
+    return first;
+  }
+
+  std::vector<StartOrder> Orders(int except = -1) const {
+    return LineUp(topology_, [&](uint16_t node) { return node != except; });
+  }
+
+ private:
+  Topology topology_;
+};
+
+TEST_F(LineUpTest, OnlyAGraphWiderThanTheLinesGetsOrders) {
+  Add(kStartLines);
+  EXPECT_THAT(Orders(), IsEmpty());
+  Add(2);
+  EXPECT_THAT(Orders(), UnorderedElementsAre(StartOrder{0, 32}, StartOrder{1, 33}));
+  EXPECT_THAT(Orders(/*except=*/0), UnorderedElementsAre(StartOrder{1, 33}));
+}
+
+TEST_F(LineUpTest, NodesBetweenOneForkAndOneJoinAreLinedUp) {
+  std::vector<uint16_t> branches(kStartLines + 1);
+  std::iota(branches.begin(), branches.end(), Add(branches.size(), {Add(1)}));
+  Add(1, branches);
+  EXPECT_THAT(Orders(), UnorderedElementsAre(StartOrder{1, 33}));
+}
+
+TEST_F(LineUpTest, OfSeparateChainsOnlyTheEndsAreLinedUpAndTheDeepestLast) {
+  const uint16_t deepest = Add(1, {Add(1, {Add(1)})});
+  for (size_t chain = 0; chain < kStartLines; ++chain) Add(1, {Add(1)});
+  EXPECT_THAT(Orders(), UnorderedElementsAre(StartOrder{4, deepest}));
+}
+
+}  // namespace
+}  // namespace stfd::cuda
