@@ -40,17 +40,29 @@ TEST_F(LineUpTest, OnlyAGraphWiderThanTheLinesGetsOrders) {
   EXPECT_THAT(Orders(/*except=*/0), UnorderedElementsAre(StartOrder{1, 33}));
 }
 
-TEST_F(LineUpTest, NodesBetweenOneForkAndOneJoinAreLinedUp) {
+TEST_F(LineUpTest, BranchesAreLinedUpUnlessTheyJoin) {
   std::vector<uint16_t> branches(kStartLines + 1);
   std::iota(branches.begin(), branches.end(), Add(branches.size(), {Add(1)}));
-  Add(1, branches);
   EXPECT_THAT(Orders(), UnorderedElementsAre(StartOrder{1, 33}));
+  Add(1, branches);
+  EXPECT_THAT(Orders(), IsEmpty());
 }
 
-TEST_F(LineUpTest, OfSeparateChainsOnlyTheEndsAreLinedUpAndTheDeepestLast) {
-  const uint16_t deepest = Add(1, {Add(1, {Add(1)})});
-  for (size_t chain = 0; chain < kStartLines; ++chain) Add(1, {Add(1)});
-  EXPECT_THAT(Orders(), UnorderedElementsAre(StartOrder{4, deepest}));
+TEST_F(LineUpTest, ANodeFollowsOneWithOtherPredecessorsOnlyFromFarBehind) {
+  Add(kStartLines);
+  uint16_t trunk = Add(1);
+  for (int depth = 1; depth < 3; ++depth) trunk = Add(1, {trunk});
+  Add(1, {trunk});
+  const uint16_t far = Add(2, {Add(1, {trunk})});
+  EXPECT_THAT(Orders(), UnorderedElementsAre(StartOrder{1, far},
+                                             StartOrder{2, static_cast<uint16_t>(far + 1)}));
+}
+
+TEST_F(LineUpTest, TheEndOfAChainIsLeftAlone) {
+  Add(kStartLines);
+  uint16_t last = Add(1);
+  for (int depth = 0; depth < 10; ++depth) last = Add(1, {last});
+  EXPECT_THAT(Orders(), IsEmpty());
 }
 
 }  // namespace

@@ -46,36 +46,14 @@ TEST_F(Gpu, WideGraphsKeepTheirOrderAndEndWithTheirSlowestKernel) {
   const std::vector<InputsOf> shapes = {
       [](int /*task*/) { return std::pair(0, 0); },
       [](int task) { return std::pair(task / 2, 0); },
-      [](int task) { return std::pair(std::max(task - 40, 0), 0); },
+      [](int task) { return std::pair((task - 1) / 4 * 4, 0); },  // A trunk with side branches.
+      [&](int task) { return std::pair((task - 1) / 4 * 4, any_below(task)); },
       [&](int task) { return std::pair(any_below(std::min(task, 8)), 0); },
       [&](int task) { return std::pair(any_below(task), any_below(task)); },
   };
   // The smallest ends in a beacon, and the largest has two segments.
   for (const int tasks : {60, 300, 1500}) {
     for (const InputsOf& shape : shapes) CheckWideGraph(client(), tasks, shape, dice);
-  }
-}
-
-TEST_F(Gpu, AJoinWaitsForAllOfItsLinedUpBranches) {
-  constexpr int kBranches = 200;
-  const Kernel mix = LoadKernel(client(), "hasty_mix");
-  const auto source = client().zeros<uint32_t>({1});
-  const auto branches = client().zeros<uint32_t>({kBranches});
-  const auto joined = client().zeros<uint32_t>({kBranches});
-  Graph graph;
-  graph.kernel(mix, {}, {read(joined), read(joined), rw(source), 200'000});
-  for (int i = 0; i < kBranches; ++i) {
-    graph.kernel(mix, {},
-                 {read(source), read(source), rw(branches.slice(i, i + 1)), i < 3 ? 2'000'000 : 0});
-  }
-  graph.map("y = x;", {{"x", read(branches)}, {"y", write(joined)}});
-  uint32_t of_source = 0;
-  uint32_t of_branch = 0;
-  for (int launch = 0; launch < 12; ++launch) {
-    client().submit(graph, {.cache = CachePolicy::kAlways});
-    of_source = 8 * of_branch + 7 * of_source + 1;
-    of_branch = 8 * of_source + 7 * of_branch + 1;
-    ASSERT_EQ(joined.to_vector(), std::vector(kBranches, of_branch));
   }
 }
 

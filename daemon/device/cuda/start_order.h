@@ -1,5 +1,5 @@
-// The driver's time to launch a graph grows with its width, by over a microsecond a branch. So the
-// kernels of a wide graph are lined up: each starts once another has started, and they still
+// The driver's time to launch a graph grows by over a microsecond for each branch that never joins
+// another. So such kernels are lined up: each starts once another has started, and they still
 // overlap.
 #pragma once
 
@@ -11,7 +11,7 @@
 
 namespace stfd::cuda {
 
-// As many as the GPU has hardware queues, which a wider graph's branches share in any case.
+// As many as the GPU has hardware queues.
 inline constexpr size_t kStartLines = 32;
 
 struct StartOrder {
@@ -21,8 +21,7 @@ struct StartOrder {
   bool operator==(const StartOrder&) const = default;
 };
 
-// Lines up nodes that have the same predecessors and successors, and all those without a successor.
-// Any other node would hold back work that does not depend on the one before it in the line.
+// Lines up nodes without a successor, where the first can hardly be ready later than the second.
 std::vector<StartOrder> LineUp(const Topology& topology,
                                absl::FunctionRef<bool(uint16_t)> may_line_up);
 
