@@ -11,8 +11,8 @@ struct nghttp2_session;
 namespace stfd::detail {
 
 // One gRPC call with a connection of its own, as bytes in both directions. It stands on nghttp2
-// because loading gRPC's own library would double the time that a new process takes to a result.
-// It never blocks, and has no lock.
+// because loading gRPC's own library would nearly double the time that a new process takes to a
+// result. It never blocks, and has no lock.
 class Http2Call {
  public:
   // The socket must outlive it.

@@ -31,6 +31,7 @@ GraphCache::Instance* GraphCache::Choose(const Entry& entry, const Request& requ
     const bool own = instance->client_ == request.requester.client;
     if (instance->launches_ > 0 && !(own && instance->queue_ == request.queue)) continue;
     const int fit = own ? 1 + static_cast<int>(instance->bindings_ == request.bindings) : 0;
+    if (fit == 2) return instance;  // None fits better.
     if (fit > best_fit) std::tie(best, best_fit) = std::pair(instance, fit);
   }
   return best;

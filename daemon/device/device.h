@@ -174,6 +174,9 @@ class Machine {
   // A back end that learns of a fault before its calls can report it calls `alarm`, on any thread.
   virtual void SetFaultAlarm(const std::function<void(const absl::Status&)>& /*alarm*/) {}
 
+  // A hint that some launches fill a device, so that each kernel of the others waits for its turn.
+  virtual void SetCongested(bool /*congested*/) {}
+
   Device& device(Place place) const { return *devices()[place]; }
 };
 

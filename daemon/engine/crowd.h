@@ -24,6 +24,9 @@ class Crowd {
 
   void Count(size_t busy_clients) { waiting_ = WaitingFor(busy_clients, cores_); }
   ring::Waiting waiting() const { return waiting_; }
+  // Of one client. A large crowd's state does not stay in the CPU's cache from one turn to the
+  // next.
+  size_t commands_in_a_row() const { return waiting_ == ring::Waiting::kSleep ? 4 : 1; }
 
   // While clients are told to sleep, nearly every launch ends with this system call, so another
   // thread makes it. The word may be unmapped by then: the kernel only looks at its address.

@@ -277,6 +277,10 @@ bool Launcher::Poll(Instant now, absl::FunctionRef<void(Command&)> ended) {
   return progressed;
 }
 
+bool Launcher::IsCongested() const {
+  return std::ranges::any_of(stations_, [](const Station& one) { return one.turns.HasWide(); });
+}
+
 bool Launcher::MustBePolled() const {
   return !busy_.empty() || !ended_.empty() ||
          std::ranges::any_of(stations_, [](const Station& one) { return !one.turns.Idle(); });

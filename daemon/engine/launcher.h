@@ -48,6 +48,8 @@ class Launcher {
   bool Poll(Instant now, absl::FunctionRef<void(Command&)> ended);
   // If so, no event announces what Poll will find.
   bool MustBePolled() const;
+  // Whether a client that is still busy launches what fills a device.
+  bool IsCongested() const;
   // Ends the loops of clients that are closing.
   void CancelLoops();
   // Once it has nothing unfinished.

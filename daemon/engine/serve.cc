@@ -74,7 +74,7 @@ class Engine {
     if (phase_ == Phase::kServing) {
       for (const std::unique_ptr<Client>& client : clients_.all()) {
         // Issuing takes microseconds, in which another client's launch may have ended.
-        if (sequencer_.Poll(*client)) {
+        if (TakeCommands(*client)) {
           worked = true;
           if (launcher_.busy().size() > 1) scheduler_.Poll(now);
         }
@@ -97,6 +97,12 @@ class Engine {
     if (now >= next_health_) PollSlowly(now);
     vault_.Flush();
     return worked;
+  }
+
+  bool TakeCommands(Client& client) {
+    size_t taken = 0;
+    while (taken < crowd_.commands_in_a_row() && sequencer_.Poll(client)) ++taken;
+    return taken > 0;
   }
 
   bool PollChannel(Instant now) {
@@ -129,6 +135,7 @@ class Engine {
     }
     for (Lane* lane : launcher_.busy()) WatchLongLaunch(*lane, now);
     AdviseClients(now);
+    machine_.SetCongested(launcher_.IsCongested());
     probation_.Expire(now);
     arenas_.Trim(now);
     if (changed_ && now >= next_snapshot_) SendSnapshot(0);

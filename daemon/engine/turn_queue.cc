@@ -76,6 +76,10 @@ void TurnQueue::Update(Instant now) {
   turn_.busy.store(!Idle(), std::memory_order_relaxed);
 }
 
+bool TurnQueue::HasWide() const {
+  return std::ranges::any_of(shares_.present(), &FairShares::Member::wide);
+}
+
 void TurnQueue::Leave(Contender& contender) {
   shares_.Leave(contender);
   Update(Clock::now());

@@ -50,6 +50,7 @@ class TurnQueue {
   size_t size() const { return size_; }
   bool HasWaiting(Priority priority) const { return !waiting_[IndexOf(priority)].empty(); }
   bool Idle() const { return shares_.present().empty(); }
+  bool HasWide() const;
 
  private:
   const Place device_;

@@ -1,6 +1,7 @@
 #include <csignal>
 #include <future>
 #include <string>
+#include <thread>
 
 #include "client/cpp/admin.h"
 #include "tests/gpu/gpu.h"
@@ -42,6 +43,31 @@ TEST_F(Gpu, LoadingAModuleBesideALongKernelHoldsUpNobodyElse) {
   EXPECT_TRUE(rendezvous.Met(0)) << "the bystander waited for the long kernel";
   EXPECT_EQ(upload.get().symbols().size(), 1U);
   EXPECT_EQ(x.to_vector(), Ints{201});
+}
+
+// A small graph tells of its end in one way beside such a neighbour, and in another without it.
+TEST_F(Gpu, ASmallLaunchEndsAfterItsKernelWhileAWideNeighbourComesAndGoes) {
+  Client neighbour = daemon().Connect();
+  const auto large = neighbour.zeros<int32_t>({1 << 24});
+  Graph wide;
+  wide.map("x += 1;", {{"x", rw(large)}});
+  const Prepared fill_the_chip = neighbour.prepare(wide);
+  const auto x = client().host_array<int32_t>({1});
+  Graph small;
+  small.kernel(LoadKernel(client(), "slow_increment"), {}, {read(x), write(x)});
+  const Prepared increment = client().prepare(small);
+
+  int32_t launches = 0;
+  for (int phase = 0; phase < 10; ++phase) {
+    const std::jthread busy([&](const std::stop_token& stop) {
+      while (phase % 2 == 1 && !stop.stop_requested()) fill_the_chip.launch().wait();
+    });
+    for (int i = 0; i < 100; ++i) {
+      increment.launch();
+      increment.launch().wait();
+      ASSERT_EQ(x.span()[0], launches += 2);
+    }
+  }
 }
 
 TEST_F(Gpu, AClientWhoseStreamNeverSignalsHoldsUpNobodyElse) {

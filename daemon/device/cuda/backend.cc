@@ -160,6 +160,7 @@ class CudaMachine final : public Machine {
   }
 
   std::span<Device* const> devices() const override { return devices_; }
+  void SetCongested(bool congested) override { resources_.congested = congested; }
   void SetFaultAlarm(const std::function<void(const absl::Status&)>& alarm) override {
     cuda::SetFaultAlarm(alarm);
   }

@@ -74,11 +74,7 @@ absl::StatusOr<std::unique_ptr<CudaExecutable>> CudaExecutable::Create(const Res
                    result->AddAll(graph, 0, graph.nodes.size(), result->graph_, home));
   if (result->simple_ && result->early_launch_ && result->ranks_.empty())
     RETURN_IF_ERROR(result->AddStartOrders(graph));
-  // Beside a neighbour that fills the chip, each kernel waits for its turn. One more must not
-  // count for much.
-  constexpr size_t kNodesWorthABeacon = 4;
-  if (result->light_ && graph.nodes.size() >= kNodesWorthABeacon)
-    RETURN_IF_ERROR(result->AddBeacon(leaves, graph.nodes.back()));
+  if (result->light_) RETURN_IF_ERROR(result->AddBeacon(leaves, graph.nodes));
   result->context_.MakeCurrent();
   if (!result->host_parts_.empty()) {
     RETURN_IF_ERROR(CU(cuEventCreate, &result->ended_, CU_EVENT_DISABLE_TIMING));
@@ -109,19 +105,23 @@ bool CudaExecutable::Patch(uint32_t index, const Node& node) {
 }
 
 absl::Status CudaExecutable::Launch(CUstream stream) {
-  for (const HostPart& part : host_parts_) part.line->Append(part.next);
   context_.MakeCurrent();
+  if (optional_beacon_ != nullptr && beacon_runs_ == resources_.congested) {
+    RETURN_IF_ERROR(CU(cuGraphNodeSetEnabled, executable_, optional_beacon_, beacon_runs_ ? 0 : 1));
+    beacon_runs_ = !beacon_runs_;
+  }
+  for (const HostPart& part : host_parts_) part.line->Append(part.next);
   absl::Status result = CU(cuGraphLaunch, executable_, stream);
   if (!result.ok()) {
     for (const HostPart& part : host_parts_) part.line->Withdraw();
   }
-  if (result.ok() && beacon_ != nullptr) ++beacon_->launches;
+  if (result.ok() && beacon_runs_) ++beacon_->launches;
   if (ended_ != nullptr) result.Update(CU(cuEventRecord, ended_, stream));
   return result;
 }
 
 std::optional<Milestone> CudaExecutable::EndOfLastLaunch() const {
-  if (beacon_ == nullptr) return std::nullopt;
+  if (!beacon_runs_) return std::nullopt;
   return Milestone{beacon_->arguments.word, beacon_->launches};
 }
 
@@ -140,14 +140,23 @@ absl::Status CudaExecutable::AddStartOrders(const NodeGraph& graph) {
   return absl::OkStatus();
 }
 
-absl::Status CudaExecutable::AddBeacon(std::span<const CUgraphNode> leaves, const Node& last) {
+absl::Status CudaExecutable::AddBeacon(std::span<const CUgraphNode> leaves,
+                                       std::span<const Node> nodes) {
   const Resources::OfDevice& device = resources_.devices[context_.place];
   beacon_ = device.beacons->Take();
   if (beacon_ == nullptr) return absl::OkStatus();
-  const bool early = leaves.size() == 1 && LetsNextStartEarly(last) && early_launch_;
+  beacon_runs_ = true;
+  // Beside a neighbour that fills the chip, each kernel waits for its turn. One more must not
+  // count for much.
+  constexpr size_t kNodesAlwaysWorthABeacon = 4;
+  const bool optional = nodes.size() < kNodesAlwaysWorthABeacon;
+  // A disabled kernel would not wait by itself.
+  const bool early =
+      !optional && leaves.size() == 1 && LetsNextStartEarly(nodes.back()) && early_launch_;
   ASSIGN_OR_RETURN(CUgraphNode added,
                    AddKernel({.place = context_.place}, graph_, early ? leaves.first(0) : leaves,
                              device.builtins.Beacon(beacon_->arguments)));
+  if (optional) optional_beacon_ = added;
   if (!early) return absl::OkStatus();
   return CU(cuGraphAddDependencies, graph_, leaves.data(), &added, &kEarlyEdge, 1);
 }

@@ -87,7 +87,7 @@ class CudaExecutable final : public Launchable {
   bool Update(const Part& part, const LibraryNode& node);
 
   absl::Status AddStartOrders(const NodeGraph& graph);
-  absl::Status AddBeacon(std::span<const CUgraphNode> leaves, const Node& last);
+  absl::Status AddBeacon(std::span<const CUgraphNode> leaves, std::span<const Node> nodes);
   absl::Status AddHostTask(Part& part, const Position& at);
   absl::StatusOr<CUgraphNode> AddKernel(const Part& part, CUgraph graph,
                                         std::span<const CUgraphNode> after, const KernelNode& node,
@@ -113,10 +113,12 @@ class CudaExecutable final : public Launchable {
   bool light_ = false;
   bool early_launch_ = false;  // It is allowed, and the GPU has it.
   EarlyStarts early_starts_;
-  Beacons::Beacon* beacon_ = nullptr;  // Its last kernel, if it has one.
-  std::vector<uint8_t> ranks_;         // By node, if any has one. See Band::PriorityOf.
-  CUevent ended_ = nullptr;            // Follows each launch, if there are host nodes.
-  std::vector<Part> parts_;            // By node.
+  Beacons::Beacon* beacon_ = nullptr;      // Its last kernel, if it has one.
+  CUgraphNode optional_beacon_ = nullptr;  // Its node, if congestion disables it.
+  bool beacon_runs_ = false;
+  std::vector<uint8_t> ranks_;  // By node, if any has one. See Band::PriorityOf.
+  CUevent ended_ = nullptr;     // Follows each launch, if there are host nodes.
+  std::vector<Part> parts_;     // By node.
   std::vector<HostPart> host_parts_;
   std::vector<LoopPart> loop_parts_;
   std::vector<LibraryChain> library_parts_;

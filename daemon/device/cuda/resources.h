@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -27,6 +28,7 @@ struct Resources {
 
   std::vector<OfDevice> devices;  // By Place.
   std::unique_ptr<HostWorkers> host;
+  std::atomic<bool> congested = false;  // See Machine::SetCongested.
 };
 
 }  // namespace stfd::cuda

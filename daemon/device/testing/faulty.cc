@@ -269,6 +269,7 @@ class FaultyMachine final : public Machine {
   std::span<Device* const> devices() const override {
     return saboteur_->Get(DeviceCall::kDevices, [&] { return std::span(devices_); });
   }
+  void SetCongested(bool congested) override { real_->SetCongested(congested); }
   void SetFaultAlarm(const std::function<void(const absl::Status&)>& alarm) override {
     real_->SetFaultAlarm(alarm);
   }
