@@ -16,6 +16,7 @@ dependencies:
   # Libraries
   - libgrpc=1.78.1
   - libprotobuf=6.33.5
+  - libnghttp2=1.68
   - spdlog=1.17
   - gtest=1.18
   - cli11=2.7

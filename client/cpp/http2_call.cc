@@ -1,3 +1,5 @@
+// The program may have an older nghttp2 already, through libcurl, and all calls must then reach
+// that one. So this uses none of the functions ending in 2, which came with version 1.60.
 #include "client/cpp/http2_call.h"
 
 #include <nghttp2/nghttp2.h>
@@ -50,8 +52,8 @@ std::string PercentDecoded(std::string_view text) {
 struct Http2Hooks {
   static Http2Call& CallOf(void* user) { return *static_cast<Http2Call*>(user); }
 
-  static nghttp2_ssize Send(nghttp2_session* /*session*/, const uint8_t* bytes, size_t size,
-                            int /*flags*/, void* user) {
+  static ssize_t Send(nghttp2_session* /*session*/, const uint8_t* bytes, size_t size,
+                      int /*flags*/, void* user) {
     Http2Call& call = CallOf(user);
     const ssize_t sent =
         TEMP_FAILURE_RETRY(send(call.socket_, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL));
@@ -60,19 +62,18 @@ struct Http2Hooks {
     if (call.blocked_) return NGHTTP2_ERR_WOULDBLOCK;
     // Reading goes on to the end, because the peer's last words may say why it has left.
     shutdown(call.socket_, SHUT_RDWR);
-    return static_cast<nghttp2_ssize>(size);
+    return static_cast<ssize_t>(size);
   }
 
-  static nghttp2_ssize SizeOfFrame(nghttp2_session* /*session*/, uint8_t /*type*/,
-                                   int32_t /*stream*/, int32_t /*session_window*/,
-                                   int32_t /*stream_window*/, uint32_t /*largest*/,
-                                   void* /*user*/) {
+  static ssize_t SizeOfFrame(nghttp2_session* /*session*/, uint8_t /*type*/, int32_t /*stream*/,
+                             int32_t /*session_window*/, int32_t /*stream_window*/,
+                             uint32_t /*largest*/, void* /*user*/) {
     return kPieceBytes;  // nghttp2 lowers it to what the peer allows.
   }
 
-  static nghttp2_ssize FillFrame(nghttp2_session* /*session*/, int32_t /*stream*/, uint8_t* to,
-                                 size_t room, uint32_t* flags, nghttp2_data_source* /*source*/,
-                                 void* user) {
+  static ssize_t FillFrame(nghttp2_session* /*session*/, int32_t /*stream*/, uint8_t* to,
+                           size_t room, uint32_t* flags, nghttp2_data_source* /*source*/,
+                           void* user) {
     Http2Call& call = CallOf(user);
     if (call.outbox_.empty()) {
       if (!call.half_closed_) return NGHTTP2_ERR_DEFERRED;
@@ -85,7 +86,7 @@ struct Http2Hooks {
       call.outbox_.pop_front();
       call.taken_ = 0;
     }
-    return static_cast<nghttp2_ssize>(size);
+    return static_cast<ssize_t>(size);
   }
 
   static int OnData(nghttp2_session* /*session*/, uint8_t /*flags*/, int32_t /*stream*/,
@@ -119,8 +120,8 @@ struct Http2Hooks {
   static nghttp2_session* NewSession(Http2Call& call) {
     nghttp2_session_callbacks* hooks = nullptr;
     CheckHttp2(nghttp2_session_callbacks_new(&hooks));
-    nghttp2_session_callbacks_set_send_callback2(hooks, Send);
-    nghttp2_session_callbacks_set_data_source_read_length_callback2(hooks, SizeOfFrame);
+    nghttp2_session_callbacks_set_send_callback(hooks, Send);
+    nghttp2_session_callbacks_set_data_source_read_length_callback(hooks, SizeOfFrame);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(hooks, OnData);
     nghttp2_session_callbacks_set_on_header_callback(hooks, OnHeader);
     nghttp2_session_callbacks_set_on_frame_recv_callback(hooks, OnFrame);
@@ -148,9 +149,9 @@ Http2Call::Http2Call(int socket, std::string_view method)
       Http2Header(":method", "POST"), Http2Header(":scheme", "http"),
       Http2Header(":path", method),   Http2Header(":authority", "stfd"),
       Http2Header("te", "trailers"),  Http2Header("content-type", "application/grpc")};
-  const nghttp2_data_provider2 body{.read_callback = Http2Hooks::FillFrame};
-  stream_ = CheckHttp2(nghttp2_submit_request2(session_.get(), nullptr, headers.data(),
-                                               headers.size(), &body, nullptr));
+  const nghttp2_data_provider body{.read_callback = Http2Hooks::FillFrame};
+  stream_ = CheckHttp2(nghttp2_submit_request(session_.get(), nullptr, headers.data(),
+                                              headers.size(), &body, nullptr));
 }
 
 void Http2Call::Write(std::string bytes) {
@@ -186,8 +187,8 @@ void Http2Call::Read(std::string& bytes) {
   if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
   if (size <= 0) return End("the connection was closed");
   inbox_ = &bytes;
-  const nghttp2_ssize result =
-      nghttp2_session_mem_recv2(session_.get(), reinterpret_cast<uint8_t*>(arrived_.data()), size);
+  const ssize_t result =
+      nghttp2_session_mem_recv(session_.get(), reinterpret_cast<uint8_t*>(arrived_.data()), size);
   if (result < 0) End(nghttp2_strerror(static_cast<int>(result)));
 }
 

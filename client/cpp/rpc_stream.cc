@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <new>
 #include <string_view>
 #include <system_error>
 #include <utility>
@@ -43,7 +44,7 @@ RpcStream::RpcStream(posix::UniqueFd socket, Callbacks callbacks)
   thread_ = std::thread([this] { Serve(); });
 }
 
-void RpcStream::Send(const v1::SessionRequest& request) {
+void RpcStream::Send(const v1::SessionRequest& request) try {
   std::string bytes(kPrefixBytes, '\0');
   request.AppendToString(&bytes);
   const uint32_t size = htonl(bytes.size() - kPrefixBytes);
@@ -51,6 +52,11 @@ void RpcStream::Send(const v1::SessionRequest& request) {
   const std::scoped_lock lock(mutex_);
   call_.Write(std::move(bytes));
   HandOverIfBlocked();
+} catch (const std::bad_alloc&) {
+  // The daemon would wait for this command's number for ever.
+  const std::scoped_lock lock(mutex_);
+  call_.End("this process ran out of memory");
+  throw;
 }
 
 void RpcStream::Close() {

@@ -1,5 +1,6 @@
 """What `./dev package` makes, away from the checkout and with nothing of its environment."""
 
+import ctypes.util
 import os
 import re
 import shutil
@@ -125,6 +126,16 @@ def test_pkg_config_does_too(installed, prefix, folder):
     consumer_in(folder)
     variables = CLEAN | {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
     flags = run(system_tool("pkg-config"), "--cflags", "--libs", "stfd", env=variables).split()
+    run(system_tool("c++"), "-std=c++20", "main.cc", *flags, env=CLEAN, cwd=folder)
+    assert AXPY_PRINTS in run(folder / "a.out", env={"STFD_SOCKET": str(installed.socket)})
+
+
+def test_the_client_works_beside_the_nghttp2_that_libcurl_brings(installed, prefix, folder):
+    if not ctypes.util.find_library("nghttp2"):
+        pytest.skip("the system has no nghttp2")
+    consumer_in(folder)
+    flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"]
+    flags += ["-Wl,--no-as-needed", "-l:libnghttp2.so.14", "-lstfd"]
     run(system_tool("c++"), "-std=c++20", "main.cc", *flags, env=CLEAN, cwd=folder)
     assert AXPY_PRINTS in run(folder / "a.out", env={"STFD_SOCKET": str(installed.socket)})
 

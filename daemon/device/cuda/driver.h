@@ -8,79 +8,116 @@
 #include "absl/status/status.h"
 #include "daemon/ir/types.h"
 
-#define STFD_DRIVER_FUNCTIONS(X)                                                                   \
-  X(cuCtxCreate)                                                                                   \
-  X(cuCtxEnablePeerAccess)                                                                         \
-  X(cuCtxFromGreenCtx)                                                                             \
-  X(cuCtxGetStreamPriorityRange)                                                                   \
-  X(cuCtxPopCurrent)                                                                               \
-  X(cuCtxPushCurrent)                                                                              \
-  X(cuCtxSetCurrent)                                                                               \
-  X(cuDevResourceGenerateDesc)                                                                     \
-  X(cuDevSmResourceSplitByCount)                                                                   \
-  X(cuDeviceCanAccessPeer)                                                                         \
-  X(cuDeviceGet)                                                                                   \
-  X(cuDeviceGetAttribute)                                                                          \
-  X(cuDeviceGetCount)                                                                              \
-  X(cuDeviceGetDevResource)                                                                        \
-  X(cuDeviceGetName)                                                                               \
-  X(cuDeviceGetUuid)                                                                               \
-  X(cuDevicePrimaryCtxRetain)                                                                      \
-  X(cuDeviceTotalMem)                                                                              \
-  X(cuDriverGetVersion)                                                                            \
-  X(cuEventCreate)                                                                                 \
-  X(cuEventDestroy)                                                                                \
-  X(cuEventElapsedTime)                                                                            \
-  X(cuEventRecord)                                                                                 \
-  X(cuEventSynchronize)                                                                            \
-  X(cuFuncGetAttribute)                                                                            \
-  X(cuFuncGetName)                                                                                 \
-  X(cuFuncGetParamInfo)                                                                            \
-  X(cuFuncLoad)                                                                                    \
-  X(cuFuncSetAttribute)                                                                            \
-  X(cuGetErrorName)                                                                                \
-  X(cuGetErrorString)                                                                              \
-  X(cuGraphAddBatchMemOpNode)                                                                      \
-  X(cuGraphAddDependencies)                                                                        \
-  X(cuGraphAddEmptyNode)                                                                           \
-  X(cuGraphAddHostNode)                                                                            \
-  X(cuGraphAddKernelNode)                                                                          \
-  X(cuGraphAddMemcpyNode)                                                                          \
-  X(cuGraphAddMemsetNode)                                                                          \
-  X(cuGraphAddNode)                                                                                \
-  X(cuGraphConditionalHandleCreate)                                                                \
-  X(cuGraphCreate)                                                                                 \
-  X(cuGraphDestroy)                                                                                \
-  X(cuGraphExecDestroy)                                                                            \
-  X(cuGraphExecKernelNodeSetParams)                                                                \
-  X(cuGraphExecMemcpyNodeSetParams)                                                                \
-  X(cuGraphExecMemsetNodeSetParams)                                                                \
-  X(cuGraphGetEdges)                                                                               \
-  X(cuGraphGetRootNodes)                                                                           \
-  X(cuGraphInstantiateWithFlags)                                                                   \
-  X(cuGraphKernelNodeGetAttribute)                                                                 \
-  X(cuGraphKernelNodeGetParams)                                                                    \
-  X(cuGraphKernelNodeSetAttribute)                                                                 \
-  X(cuGraphLaunch)                                                                                 \
-  X(cuGraphNodeSetEnabled) X(cuGraphMemcpyNodeGetParams) X(cuGraphMemsetNodeGetParams) X(          \
-      cuGraphNodeGetType) X(cuGreenCtxCreate) X(cuGreenCtxStreamCreate) X(cuInit)                  \
-      X(cuIpcCloseMemHandle) X(cuIpcOpenMemHandle) X(cuKernelGetFunction) X(cuLaunchHostFunc) X(   \
-          cuLaunchKernelEx) X(cuLinkAddData) X(cuLinkComplete) X(cuLinkCreate) X(cuLinkDestroy)    \
-          X(cuMemAddressFree) X(cuMemAddressReserve) X(cuMemAlloc) X(cuMemFree) X(cuMemCreate) X(  \
-              cuMemExportToShareableHandle) X(cuMemFreeHost) X(cuMemGetAddressRange)               \
-              X(cuMemGetAllocationPropertiesFromHandle) X(cuMemGetInfo) X(cuMemHostAlloc) X(       \
-                  cuMemHostRegister) X(cuMemHostUnregister) X(cuMemImportFromShareableHandle)      \
-                  X(cuMemMap) X(cuMemRelease) X(cuMemRetainAllocationHandle) X(cuMemSetAccess) X(  \
-                      cuMemUnmap) X(cuMemcpyAsync) X(cuMemsetD16Async) X(cuMemsetD32Async)         \
-                      X(cuMemsetD8Async) X(cuModuleEnumerateFunctions) X(cuModuleGetFunctionCount) \
-                          X(cuModuleGetGlobal) X(cuModuleLoadDataEx) X(cuModuleUnload)             \
-                              X(cuOccupancyMaxActiveBlocksPerMultiprocessor)                       \
-                                  X(cuOccupancyMaxActiveClusters) X(cuPointerGetAttribute)         \
-                                      X(cuStreamBeginCapture) X(cuStreamCreateWithPriority)        \
-                                          X(cuStreamDestroy) X(cuStreamEndCapture)                 \
-                                              X(cuStreamQuery) X(cuStreamSynchronize)              \
-                                                  X(cuStreamWaitEvent) X(cuStreamWaitValue32)      \
-                                                      X(cuStreamWriteValue64)
+#define STFD_DRIVER_FUNCTIONS(X)                 \
+  X(cuCtxCreate)                                 \
+  X(cuCtxEnablePeerAccess)                       \
+  X(cuCtxFromGreenCtx)                           \
+  X(cuCtxGetStreamPriorityRange)                 \
+  X(cuCtxPopCurrent)                             \
+  X(cuCtxPushCurrent)                            \
+  X(cuCtxSetCurrent)                             \
+  X(cuDevResourceGenerateDesc)                   \
+  X(cuDevSmResourceSplitByCount)                 \
+  X(cuDeviceCanAccessPeer)                       \
+  X(cuDeviceGet)                                 \
+  X(cuDeviceGetAttribute)                        \
+  X(cuDeviceGetCount)                            \
+  X(cuDeviceGetDevResource)                      \
+  X(cuDeviceGetName)                             \
+  X(cuDeviceGetUuid)                             \
+  X(cuDevicePrimaryCtxRetain)                    \
+  X(cuDeviceTotalMem)                            \
+  X(cuDriverGetVersion)                          \
+  X(cuEventCreate)                               \
+  X(cuEventDestroy)                              \
+  X(cuEventElapsedTime)                          \
+  X(cuEventRecord)                               \
+  X(cuEventSynchronize)                          \
+  X(cuFuncGetAttribute)                          \
+  X(cuFuncGetName)                               \
+  X(cuFuncGetParamInfo)                          \
+  X(cuFuncLoad)                                  \
+  X(cuFuncSetAttribute)                          \
+  X(cuGetErrorName)                              \
+  X(cuGetErrorString)                            \
+  X(cuGraphAddBatchMemOpNode)                    \
+  X(cuGraphAddDependencies)                      \
+  X(cuGraphAddEmptyNode)                         \
+  X(cuGraphAddHostNode)                          \
+  X(cuGraphAddKernelNode)                        \
+  X(cuGraphAddMemcpyNode)                        \
+  X(cuGraphAddMemsetNode)                        \
+  X(cuGraphAddNode)                              \
+  X(cuGraphConditionalHandleCreate)              \
+  X(cuGraphCreate)                               \
+  X(cuGraphDestroy)                              \
+  X(cuGraphExecDestroy)                          \
+  X(cuGraphExecKernelNodeSetParams)              \
+  X(cuGraphExecMemcpyNodeSetParams)              \
+  X(cuGraphExecMemsetNodeSetParams)              \
+  X(cuGraphGetEdges)                             \
+  X(cuGraphGetRootNodes)                         \
+  X(cuGraphInstantiateWithFlags)                 \
+  X(cuGraphKernelNodeGetAttribute)               \
+  X(cuGraphKernelNodeGetParams)                  \
+  X(cuGraphKernelNodeSetAttribute)               \
+  X(cuGraphLaunch)                               \
+  X(cuGraphMemcpyNodeGetParams)                  \
+  X(cuGraphMemsetNodeGetParams)                  \
+  X(cuGraphNodeGetType)                          \
+  X(cuGraphNodeSetEnabled)                       \
+  X(cuGreenCtxCreate)                            \
+  X(cuGreenCtxStreamCreate)                      \
+  X(cuInit)                                      \
+  X(cuIpcCloseMemHandle)                         \
+  X(cuIpcOpenMemHandle)                          \
+  X(cuKernelGetFunction)                         \
+  X(cuLaunchHostFunc)                            \
+  X(cuLaunchKernelEx)                            \
+  X(cuLinkAddData)                               \
+  X(cuLinkComplete)                              \
+  X(cuLinkCreate)                                \
+  X(cuLinkDestroy)                               \
+  X(cuMemAddressFree)                            \
+  X(cuMemAddressReserve)                         \
+  X(cuMemAlloc)                                  \
+  X(cuMemFree)                                   \
+  X(cuMemCreate)                                 \
+  X(cuMemExportToShareableHandle)                \
+  X(cuMemFreeHost)                               \
+  X(cuMemGetAddressRange)                        \
+  X(cuMemGetAllocationPropertiesFromHandle)      \
+  X(cuMemGetInfo)                                \
+  X(cuMemHostAlloc)                              \
+  X(cuMemHostRegister)                           \
+  X(cuMemHostUnregister)                         \
+  X(cuMemImportFromShareableHandle)              \
+  X(cuMemMap)                                    \
+  X(cuMemRelease)                                \
+  X(cuMemRetainAllocationHandle)                 \
+  X(cuMemSetAccess)                              \
+  X(cuMemUnmap)                                  \
+  X(cuMemcpyAsync)                               \
+  X(cuMemsetD16Async)                            \
+  X(cuMemsetD32Async)                            \
+  X(cuMemsetD8Async)                             \
+  X(cuModuleEnumerateFunctions)                  \
+  X(cuModuleGetFunctionCount)                    \
+  X(cuModuleGetGlobal)                           \
+  X(cuModuleLoadDataEx)                          \
+  X(cuModuleUnload)                              \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
+  X(cuOccupancyMaxActiveClusters)                \
+  X(cuPointerGetAttribute)                       \
+  X(cuStreamBeginCapture)                        \
+  X(cuStreamCreateWithPriority)                  \
+  X(cuStreamDestroy)                             \
+  X(cuStreamEndCapture)                          \
+  X(cuStreamQuery)                               \
+  X(cuStreamSynchronize)                         \
+  X(cuStreamWaitEvent)                           \
+  X(cuStreamWaitValue32)                         \
+  X(cuStreamWriteValue64)
 
 namespace stfd::cuda {
 

@@ -133,7 +133,7 @@ absl::Status CudaExecutable::AddStartOrders(const NodeGraph& graph) {
     return std::holds_alternative<KernelNode>(graph.nodes[index]) && !part.fixed.cooperative &&
            part.fixed.cluster[0] == 0 && !early_starts_.StartsEarly(index);
   };
-  for (const auto [first, second] : LineUp(graph.topology, is_plain_kernel)) {
+  for (const auto [first, second] : LineUp(graph, is_plain_kernel)) {
     RETURN_IF_ERROR(CU(cuGraphAddDependencies, graph_, &parts_[first].first, &parts_[second].first,
                        &kOnceStarted, 1));
   }

@@ -1,13 +1,37 @@
 #include "daemon/device/cuda/start_order.h"
 
 #include <algorithm>
+#include <array>
+#include <bitset>
+#include <map>
+#include <utility>
 
 namespace stfd::cuda {
+namespace {
 
-std::vector<StartOrder> LineUp(const Topology& topology,
+// Kernels with the same code and grid are of one kind. Any other node is of its own.
+using Kinds = std::bitset<Topology::kMaxNodes>;
+
+// By node: the kinds of all that it waits for.
+std::vector<Kinds> KindsAwaited(const NodeGraph& graph) {
+  std::map<std::pair<const Kernel*, std::array<uint32_t, 3>>, size_t> first_of_kind;
+  std::vector<size_t> kinds(graph.nodes.size());
+  std::vector<Kinds> awaited(graph.nodes.size());
+  for (size_t node = 0; node < graph.nodes.size(); ++node) {
+    kinds[node] = node;
+    if (const auto* call = std::get_if<KernelNode>(&graph.nodes[node]))
+      kinds[node] = first_of_kind.try_emplace({call->kernel, call->shape.grid}, node).first->second;
+    for (const uint16_t from : graph.topology.Predecessors(node))
+      (awaited[node] |= awaited[from]).set(kinds[from]);
+  }
+  return awaited;
+}
+
+}  // namespace
+
+std::vector<StartOrder> LineUp(const NodeGraph& graph,
                                absl::FunctionRef<bool(uint16_t)> may_line_up) {
-  // Between nodes of about equal depth, a long task before the first would hold back the second.
-  constexpr int kSafeLead = 4;
+  const Topology& topology = graph.topology;
   const auto count = static_cast<uint16_t>(topology.nodes());
   std::vector<int> successors(count);
   std::vector<int> depths(count);
@@ -27,16 +51,22 @@ std::vector<StartOrder> LineUp(const Topology& topology,
       ends.push_back(node);
     }
   }
+  if (ends.size() <= kStartLines || count > Topology::kMaxNodes) return {};
   std::ranges::stable_sort(ends, {}, [&](uint16_t node) { return depths[node]; });
 
+  // Otherwise a long task before the first would hold back the second. Depth stands for time only
+  // roughly, and only among tasks that are alike.
+  constexpr int kSafeLead = 4;
+  const std::vector<Kinds> awaited = KindsAwaited(graph);
+  const auto is_ready_sooner = [&](uint16_t first, uint16_t second) {
+    return std::ranges::equal(topology.Predecessors(first), topology.Predecessors(second)) ||
+           (depths[second] - depths[first] >= kSafeLead &&
+            (awaited[first] & ~awaited[second]).none());
+  };
   std::vector<StartOrder> orders;
   for (size_t i = kStartLines; i < ends.size(); ++i) {
-    const StartOrder order{ends[i - kStartLines], ends[i]};
-    if (depths[order.second] - depths[order.first] >= kSafeLead ||
-        std::ranges::equal(topology.Predecessors(order.first),
-                           topology.Predecessors(order.second))) {
-      orders.push_back(order);
-    }
+    if (is_ready_sooner(ends[i - kStartLines], ends[i]))
+      orders.push_back({ends[i - kStartLines], ends[i]});
   }
   return orders;
 }

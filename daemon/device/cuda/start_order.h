@@ -22,7 +22,7 @@ struct StartOrder {
 };
 
 // Lines up nodes without a successor, where the first can hardly be ready later than the second.
-std::vector<StartOrder> LineUp(const Topology& topology,
+std::vector<StartOrder> LineUp(const NodeGraph& graph,
                                absl::FunctionRef<bool(uint16_t)> may_line_up);
 
 }  // namespace stfd::cuda
