@@ -62,13 +62,22 @@ void Connection::Greet() {
   hello.set_cache_policy(static_cast<v1::CachePolicy>(options_.cache));
   hello.set_priority(static_cast<v1::Priority>(options_.priority));
   hello.set_weight(options_.weight);
-  welcome_ = Call(request).welcome();
-  if (options_.priority != Priority::kDefault || options_.weight > 1) Require(kNeighbours);
-  if (options_.transport == Transport::kGrpc ||
-      std::ranges::count(welcome_.features(), "ring") == 0)
-    return;
+  const std::shared_ptr<Pending> greeted = Post(request);
+  // Before the welcome says whether there is a ring, which saves a new process a round trip.
+  std::shared_ptr<Pending> ring;
   try {
-    OpenRing();
+    if (options_.transport != Transport::kGrpc) ring = AskForRing();
+  } catch (const Error&) {
+    // The session has ended, and the hello's answer says why.
+    if (!greeted->error) throw;
+  }
+  Wait(*greeted);
+  if (greeted->error) throw Error(*greeted->error);
+  welcome_ = greeted->response->welcome();
+  if (options_.priority != Priority::kDefault || options_.weight > 1) Require(kNeighbours);
+  if (ring == nullptr || std::ranges::count(welcome_.features(), "ring") == 0) return;
+  try {
+    OpenRing(ring);
     numbering_.UseRing(ring_->memory().control, ring_->doorbell());
     uses_ring_ = true;
   } catch (const Error&) {
@@ -77,10 +86,13 @@ void Connection::Greet() {
   }
 }
 
-void Connection::OpenRing() {
+std::shared_ptr<Pending> Connection::AskForRing() {
   v1::SessionRequest request;
   request.mutable_open_ring()->set_layout_version(ring::kLayoutVersion);
-  const std::shared_ptr<Pending> opened = Post(request);
+  return Post(request);
+}
+
+void Connection::OpenRing(const std::shared_ptr<Pending>& opened) {
   Wait(*opened);
   if (opened->error) throw Error(*opened->error);
   std::vector<posix::UniqueFd> fds =
@@ -147,7 +159,8 @@ void Connection::CheckSize(const v1::SessionRequest& request) const {
 std::shared_ptr<Pending> Connection::Post(v1::SessionRequest& request) {
   auto pending = std::make_shared<Pending>();
   // The last place is for cancelling, which may be the only way to free the others.
-  const uint32_t limit = std::max(welcome_.limits().requests_in_flight(), 2U);
+  const uint32_t told = welcome_.limits().requests_in_flight();
+  const uint32_t limit = told == 0 ? 3 : std::max(told, 2U);  // Two go before the welcome.
   const uint32_t places = request.has_cancel() ? limit : limit - 1;
   std::unique_lock lock(mutex_);
   answered_.wait(lock, [&] { return by_tag_.size() < places; });
@@ -195,7 +208,7 @@ std::shared_ptr<Pending> Connection::SendInTurn(Launch launch,
 
   // From here on only the end of the session can stop the launch, and so leave its stream waiting.
   const std::scoped_lock sending(send_mutex_);
-  if (launch.stream && ring_ == nullptr) OpenRing();
+  if (launch.stream && ring_ == nullptr) OpenRing(AskForRing());
   while (launch.stream && !ended_ && !(launch.ticket = streams_->Enter(*launch.stream)))
     std::this_thread::sleep_for(microseconds(50));
   const absl::Cleanup release = [&] {
@@ -283,8 +296,9 @@ bool Connection::PollAWhile(Clock::time_point deadline, absl::FunctionRef<bool()
   if (advice == ring::Waiting::kSleep) return false;
   const Clock::duration spin_time =
       advice == ring::Waiting::kSpin ? ring::kSpinTime : microseconds(4);
+  const int factor = advice == ring::Waiting::kSpin ? ring::kPollFactorWithFreeCores : 1;
   const Clock::time_point start = Clock::now();
-  for (Clock::time_point now = start; now < deadline && now - start < options_.poll_time;
+  for (Clock::time_point now = start; now < deadline && (now - start) / factor < options_.poll_time;
        now = Clock::now()) {
     for (int spin = 0; spin < 32; ++spin) {
       if (ready()) return true;

@@ -111,7 +111,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
  private:
   void Greet();
-  void OpenRing();
+  std::shared_ptr<Pending> AskForRing();
+  void OpenRing(const std::shared_ptr<Pending>& opened);
   void CheckSize(const v1::SessionRequest& request) const;
   // For a command, with `send_mutex_` held.
   std::shared_ptr<Pending> Post(v1::SessionRequest& request);

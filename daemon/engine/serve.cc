@@ -45,7 +45,7 @@ class Engine {
       if (Step(now)) {
         last_work = now;
         changed_ = true;
-      } else if (now - last_work < poll_time_) {
+      } else if (MayPoll(now - last_work)) {
         Pause(now, now - last_work);
       } else if (Sleep(now - last_work)) {
         last_work = Clock::now();
@@ -57,6 +57,11 @@ class Engine {
  private:
   // Until it serves, what concerns clients is put aside in `held_back_`.
   enum class Phase : uint8_t { kHandover, kTakeover, kServing };
+
+  bool MayPoll(Duration idle) const {
+    const bool patient = crowd_.waiting() == ring::Waiting::kSpin && !launcher_.busy().empty();
+    return (patient ? idle / ring::kPollFactorWithFreeCores : idle) < poll_time_;
+  }
 
   // Those whom we wait for may need this core. But a crowd would not give it back at once, so short
   // gaps are spun through.

@@ -57,6 +57,9 @@ constexpr bool Reached(uint32_t word, uint32_t value) {
 
 // A wait that has spun for this long should yield.
 inline constexpr std::chrono::microseconds kSpinTime{500};
+// With Waiting::kSpin, both poll this many times as long for a launch's end. Waking two sleepers
+// would add up to a tenth to a launch of 2 ms.
+inline constexpr int kPollFactorWithFreeCores = 5;
 
 // How a client should wait, in view of how many are busy. One that ignores it only wastes CPU time.
 enum class Waiting : uint32_t {

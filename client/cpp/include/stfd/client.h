@@ -63,7 +63,8 @@ struct ClientOptions {
   CachePolicy cache = CachePolicy::kDefault;
   // Asked at each launch. If it says no, that launch has the policy kNever.
   std::function<bool(const LaunchInfo&)> cache_predicate = {};
-  // How long a wait polls before it sleeps. It sleeps at once while very many clients are busy.
+  // How long a wait polls before it sleeps: five times that while cores are free, and not at all
+  // while very many clients are busy.
   std::chrono::nanoseconds poll_time = std::chrono::milliseconds(2);
   // Of all its launches. One above what the operator allows this user throws kPermissionDenied.
   Priority priority = Priority::kDefault;
