@@ -8,6 +8,7 @@
 #include <numeric>
 #include <span>
 #include <stdexcept>
+#include <thread>
 #include <utility>
 
 namespace stfd::soak {
@@ -131,6 +132,15 @@ void CheckedClient::LaunchPassingGraph() {
   const auto steps = static_cast<int>(1 + Below(kLongestPassingChain));
   unfinished_.push_back(
       LaunchOne(client_.prepare(Build(Kind::kChain, steps)), Kind::kChain, steps, Choose()));
+}
+
+void CheckedClient::FusePassingGraphs() {
+  for (int steps = 2; steps <= kLongestPassingChain; ++steps) {
+    const Prepared chain = client_.prepare(Build(Kind::kChain, steps));
+    while (LaunchOne(chain, Kind::kChain, steps, Choose()).wait().fused_tasks == 0)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  Check();
 }
 
 void CheckedClient::LaunchOnPassingBuffer() {

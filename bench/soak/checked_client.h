@@ -23,6 +23,10 @@ class CheckedClient {
   // graph.
   void Check();
 
+  // Launches each of the graphs that clients prepare in passing until it is fused. The daemon keeps
+  // those kernels, and would otherwise gain them one by one all through the soak.
+  void FusePassingGraphs();
+
   bool uses_ring() const { return client_.uses_ring(); }
 
  private:

@@ -17,6 +17,7 @@
 
 #include "CLI/CLI.hpp"
 #include "bench/soak/census.h"
+#include "bench/soak/checked_client.h"
 #include "bench/soak/crowd.h"
 #include "client/cpp/admin.h"
 #include "examples/support/private_daemon.h"
@@ -84,6 +85,7 @@ void Soak(const Plan& plan) {
   std::cout << std::format("{} clients on the {} back end\n", plan.clients,
                            get_status(socket).backend());
 
+  CheckedClient(socket, 1).FusePassingGraphs();
   // The first warms the daemon up. The second warms up the sessions that stay to the end.
   const Amount warm_up{plan.amount.launches / kWarmUpDivisor, plan.amount.visits / kWarmUpDivisor};
   std::optional<Crowd> crowd(std::in_place, socket, plan.clients);
