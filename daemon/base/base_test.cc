@@ -83,6 +83,19 @@ TEST(LruMap, ReplacedAndOversizedEntriesCostNothing) {
   EXPECT_EQ(map.Find(4), nullptr);
 }
 
+TEST(LruMap, AValueThatGrowsPushesOutTheOldest) {
+  LruMap<int, int> map(10);
+  map.Put(1, 100, 4);
+  map.Put(2, 200, 4);
+  map.AddCost(300, 9);
+  map.AddCost(200, 2);
+  ASSERT_NE(map.Find(1), nullptr);
+  map.AddCost(200, 1);
+  EXPECT_EQ(map.Find(2), nullptr);
+  map.Put(3, 300, 6);
+  EXPECT_NE(map.Find(1), nullptr);
+}
+
 // Runs a script whose descriptor 3 is a pipe to us.
 class SubprocessTest : public testing::Test {
  protected:

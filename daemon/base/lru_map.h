@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <list>
 #include <utility>
@@ -27,6 +28,15 @@ class LruMap {
     if (cost > max_cost_) return;
     index_[key] = order_.insert(order_.end(), Entry{key, std::move(value), cost});
     cost_ += cost;
+    SetMaxCost(max_cost_);
+  }
+
+  // For a value that has grown. It searches all entries, and does nothing if none has that value.
+  void AddCost(const Value& value, size_t more) {
+    const auto found = std::ranges::find(order_, value, &Entry::value);
+    if (found == order_.end()) return;
+    found->cost += more;
+    cost_ += more;
     SetMaxCost(max_cost_);
   }
 

@@ -37,6 +37,7 @@ Detached Fuser::Work() {
         planner->fused_kernels().Deliver(orders[i].kind,
                                          loaded ? LinkFused((*modules)[i]) : nullptr);
       }
+      if (modules.ok()) library_.NoteFusedModules(planner, *modules);
       planner->Reconsider();
     }
     for (const std::coroutine_handle<> waiter : std::exchange(waiters_, {})) waiter.resume();

@@ -103,6 +103,14 @@ Async<absl::StatusOr<std::vector<ModuleRef>>> Library::LoadModules(
   co_return modules;
 }
 
+void Library::NoteFusedModules(const std::shared_ptr<Planner>& planner,
+                               std::span<const ModuleRef> modules) {
+  // The constant bounds the number of modules, each of which also takes device memory.
+  size_t bytes = 0;
+  for (const ModuleRef& module : modules) bytes += (256 << 10) + module->image_bytes;
+  programs_.AddCost(planner, bytes);
+}
+
 void Library::Configure(const channel::Settings& settings) {
   optimizations_ = {.fusion = settings.fusion(),
                     .batching = settings.batching(),

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,10 @@ class Library {
       const google::protobuf::RepeatedPtrField<channel::Code>& codes, Maintenance::Urgency urgency);
   Async<absl::StatusOr<std::shared_ptr<Planner>>> LoadProgram(const channel::CompiledGraph& graph,
                                                               const HeldModules& client_modules);
+
+  // Counts them among what the program takes while it is kept as a recent one.
+  void NoteFusedModules(const std::shared_ptr<Planner>& planner,
+                        std::span<const ModuleRef> modules);
 
   // It holds for programs that are loaded later.
   void Configure(const channel::Settings& settings);
