@@ -50,7 +50,7 @@ def draw_comparison(rows: list[dict[str, Any]]) -> Any:
     colours = ["#2e7d32" if gain >= 1 else "#c62828" for gain in gains.values()]
     bars = plot.barh(list(gains), [gain - 1 for gain in gains.values()], left=1, color=colours)
     plot.bar_label(bars, [f"{gain:.2f}" for gain in gains.values()], padding=3)
-    plot.set(xscale="log", xlim=(0.25, 25), xlabel="stfd's speed, with the peer's as 1")
+    plot.set(xscale="log", xlim=(0.18, 25), xlabel="stfd's speed, with the peer's as 1")
     plot.set_xticks([0.5, 1, 2, 5, 10], ["0.5", "1", "2", "5", "10"])
     plot.axvline(1, color="#444444", linewidth=0.8)
     plot.minorticks_off()
