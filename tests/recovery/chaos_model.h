@@ -21,6 +21,9 @@ void Require(bool holds, const std::string& otherwise);
 // One int32 of a buffer.
 struct Cell {
   bool undefined = false;
+  // A quarantined launch was to write it. If that one was queued when the engine died, it is
+  // undefined, and the error does not tell.
+  bool in_doubt = false;
   std::optional<uint32_t> value = 0;  // Empty if it was marked as defined, and not read since.
 };
 using Cells = std::span<Cell>;
