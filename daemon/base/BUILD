@@ -36,6 +36,17 @@ stfd_library(
 )
 
 stfd_library(
+    name = "side_thread",
+    srcs = ["side_thread.cc"],
+    hdrs = ["side_thread.h"],
+    linkopts = ["-pthread"],
+    deps = [
+        ":base",
+        "//posix",
+    ],
+)
+
+stfd_library(
     name = "recycled",
     hdrs = ["recycled.h"],
 )

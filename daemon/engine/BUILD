@@ -24,6 +24,7 @@ stfd_library(
     deps = [
         "//daemon/base:heap_trimmer",
         "//daemon/base:recycled",
+        "//daemon/base:side_thread",
         "//daemon/base:worker_pool",
         "//daemon/cache",
         "//daemon/channel",

@@ -24,42 +24,13 @@ ring::Waiting WaitingFor(size_t busy_clients, size_t cores) {
   return busy_clients + kCoresOfDaemon > cores ? ring::Waiting::kYield : ring::Waiting::kSpin;
 }
 
-Crowd::Crowd() : cores_(UsableCores()), waker_([this] { MakeCalls(); }) { Count(1); }
-
-Crowd::~Crowd() {
-  stopping_ = true;
-  ++added_;
-  Rouse();
-  waker_.join();
-}
+Crowd::Crowd() : cores_(UsableCores()) { Count(1); }
 
 void Crowd::Wake(std::atomic<uint32_t>& futex) {
-  const uint32_t added = added_.load(std::memory_order_relaxed);
-  if (waiting_ != ring::Waiting::kSleep || added - woken_ == futexes_.size())
-    return posix::FutexWakeAll(futex);
-  futexes_[added % futexes_.size()] = &futex;
-  added_ = added + 1;
-  Rouse();
-}
-
-void Crowd::Rouse() {
-  if (resting_ != 0 && resting_.exchange(0) != 0) posix::FutexWakeAll(resting_);
-}
-
-void Crowd::MakeCalls() {
-  constexpr Duration kPollTime = std::chrono::microseconds(100);
-  for (uint32_t next = 0;; woken_.store(++next, std::memory_order_release)) {
-    for (const Instant start = Clock::now(); added_ == next;) {
-      if (Clock::now() - start < kPollTime) {
-        posix::CpuRelax();
-        continue;
-      }
-      resting_ = 1;
-      if (added_ == next) posix::FutexWait(resting_, 1, std::chrono::hours(1));
-    }
-    if (stopping_) return;
-    posix::FutexWakeAll(*futexes_[next % futexes_.size()]);
-  }
+  if (!waker_.HasRoom()) waker_.TakeDone();
+  if (waiting_ != ring::Waiting::kSleep || !waker_.HasRoom()) return posix::FutexWakeAll(futex);
+  waker_.Post([](void* word) { posix::FutexWakeAll(*static_cast<std::atomic<uint32_t>*>(word)); },
+              &futex);
 }
 
 }  // namespace stfd

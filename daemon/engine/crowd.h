@@ -1,12 +1,11 @@
 // Keeps many waiting clients from each burning a core, and the engine from being slowed by them.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstdint>
-#include <thread>
 
 #include "daemon/base/clock.h"
+#include "daemon/base/side_thread.h"
 #include "stfd/v1/ring.h"
 
 namespace stfd {
@@ -20,7 +19,6 @@ class Crowd {
   static constexpr Duration kBusyTime = std::chrono::milliseconds(20);
 
   Crowd();
-  ~Crowd();
 
   void Count(size_t busy_clients) { waiting_ = WaitingFor(busy_clients, cores_); }
   ring::Waiting waiting() const { return waiting_; }
@@ -33,18 +31,9 @@ class Crowd {
   void Wake(std::atomic<uint32_t>& futex);
 
  private:
-  void Rouse();
-  void MakeCalls();
-
   const size_t cores_;
   ring::Waiting waiting_ = ring::Waiting::kSpin;
-
-  std::array<std::atomic<uint32_t>*, 1024> futexes_{};  // In a circle.
-  alignas(64) std::atomic<uint32_t> added_ = 0;
-  alignas(64) std::atomic<uint32_t> woken_ = 0;
-  alignas(64) std::atomic<uint32_t> resting_ = 0;  // The futex of `waker_`.
-  std::atomic<bool> stopping_ = false;
-  std::thread waker_;
+  SideThread waker_;
 };
 
 }  // namespace stfd
