@@ -71,9 +71,7 @@ void Connection::Greet() {
     // The session has ended, and the hello's answer says why.
     if (!greeted->error) throw;
   }
-  Wait(*greeted);
-  if (greeted->error) throw Error(*greeted->error);
-  welcome_ = greeted->response->welcome();
+  welcome_ = AnswerTo(*greeted).welcome();
   if (options_.priority != Priority::kDefault || options_.weight > 1) Require(kNeighbours);
   if (ring == nullptr || std::ranges::count(welcome_.features(), "ring") == 0) return;
   try {
@@ -93,10 +91,8 @@ std::shared_ptr<Pending> Connection::AskForRing() {
 }
 
 void Connection::OpenRing(const std::shared_ptr<Pending>& opened) {
-  Wait(*opened);
-  if (opened->error) throw Error(*opened->error);
   std::vector<posix::UniqueFd> fds =
-      Redeem(options_.socket, welcome_.token(), opened->response->ring().ticket(), 2);
+      Redeem(options_.socket, welcome_.token(), AnswerTo(*opened).ring().ticket(), 2);
   const std::scoped_lock lock(mutex_);
   ring_ = std::make_unique<RingClient>(fds[0].get(), std::move(fds[1]));
   streams_ = std::make_unique<StreamOrder>(ring_->memory());
@@ -127,11 +123,14 @@ v1::SessionResponse Connection::Call(v1::SessionRequest& request) {
 v1::SessionResponse Connection::Ask(v1::SessionRequest& request) {
   ThrowIfForked();
   CheckSize(request);
-  const std::shared_ptr<Pending> pending = Post(request);
-  Wait(*pending);
+  return AnswerTo(*Post(request));
+}
+
+v1::SessionResponse Connection::AnswerTo(Pending& request) {
+  Wait(request);
   // No other error now: the caller must get what the daemon has made for it.
-  if (pending->error) throw Error(*pending->error);
-  return std::move(*pending->response);
+  if (request.error) throw Error(*request.error);
+  return std::move(*request.response);
 }
 
 std::shared_ptr<Pending> Connection::Send(v1::Command command) {

@@ -111,6 +111,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
  private:
   void Greet();
+  v1::SessionResponse AnswerTo(Pending& request);
   std::shared_ptr<Pending> AskForRing();
   void OpenRing(const std::shared_ptr<Pending>& opened);
   void CheckSize(const v1::SessionRequest& request) const;

@@ -137,7 +137,7 @@ struct Http2Hooks {
 Http2Call::Http2Call(int socket, std::string_view method)
     : socket_(socket),
       session_(Http2Hooks::NewSession(*this), nghttp2_session_del),
-      arrived_(kPieceBytes, '\0') {
+      arrived_(std::make_unique_for_overwrite<uint8_t[]>(kPieceBytes)) {
   // Answers are read as they come, so the socket is all the flow control that they need.
   const std::array<nghttp2_settings_entry, 3> settings = {
       {{NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
@@ -183,12 +183,11 @@ void Http2Call::Flush() {
 
 void Http2Call::Read(std::string& bytes) {
   if (ending_) return;
-  const ssize_t size = recv(socket_, arrived_.data(), arrived_.size(), MSG_DONTWAIT);
+  const ssize_t size = recv(socket_, arrived_.get(), kPieceBytes, MSG_DONTWAIT);
   if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
   if (size <= 0) return End("the connection was closed");
   inbox_ = &bytes;
-  const ssize_t result =
-      nghttp2_session_mem_recv(session_.get(), reinterpret_cast<uint8_t*>(arrived_.data()), size);
+  const ssize_t result = nghttp2_session_mem_recv(session_.get(), arrived_.get(), size);
   if (result < 0) End(nghttp2_strerror(static_cast<int>(result)));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -11,7 +12,7 @@ struct nghttp2_session;
 namespace stfd::detail {
 
 // One gRPC call with a connection of its own, as bytes in both directions. It stands on nghttp2
-// because loading gRPC's own library would nearly double the time that a new process takes to a
+// because loading gRPC's own library would take much of a new process's time to its first
 // result. It never blocks, and has no lock.
 class Http2Call {
  public:
@@ -46,8 +47,8 @@ class Http2Call {
   size_t taken_ = 0;  // Of the first.
   bool half_closed_ = false;
   bool blocked_ = false;
-  std::string arrived_;           // Room for one read.
-  std::string* inbox_ = nullptr;  // During Read.
+  std::unique_ptr<uint8_t[]> arrived_;  // Room for one read.
+  std::string* inbox_ = nullptr;        // During Read.
   std::string status_message_;
   std::optional<std::string> ending_;
 };
