@@ -7,6 +7,10 @@
 namespace stfd {
 namespace {
 
+// What a program or a fused module counts beyond its size. It bounds their number, since each also
+// takes device memory.
+constexpr size_t kOverheadBytes = 256 << 10;
+
 Digest DigestOf(const channel::Code& code) {
   return Digest::FromHex(code.digest()).value_or(Digest{});
 }
@@ -105,9 +109,8 @@ Async<absl::StatusOr<std::vector<ModuleRef>>> Library::LoadModules(
 
 void Library::NoteFusedModules(const std::shared_ptr<Planner>& planner,
                                std::span<const ModuleRef> modules) {
-  // The constant bounds the number of modules, each of which also takes device memory.
   size_t bytes = 0;
-  for (const ModuleRef& module : modules) bytes += (256 << 10) + module->image_bytes;
+  for (const ModuleRef& module : modules) bytes += kOverheadBytes + module->image_bytes;
   programs_.AddCost(planner, bytes);
 }
 
@@ -147,8 +150,8 @@ Async<absl::StatusOr<std::shared_ptr<Planner>>> Library::LoadProgram(
   CO_RETURN_IF_ERROR(planner.status());
   CO_RETURN_IF_ERROR(co_await calls_.Open((*planner)->program()));
   if (const auto* known = programs_.Find(graph.digest())) co_return *known;
-  // Roughly what it takes with its plans; the constant bounds the number of programs.
-  size_t bytes = (256 << 10) + 16 * graph.graph_def().size();
+  // Roughly what it takes with its plans.
+  size_t bytes = kOverheadBytes + 16 * graph.graph_def().size();
   for (const ModuleRef& module : modules) bytes += module->image_bytes;
   programs_.Put(graph.digest(), *planner, bytes);
   co_return planner;
