@@ -39,6 +39,11 @@ void TrimAfterBursts(const std::stop_token& stop) {
 
 }  // namespace
 
+void UseFewHeaps() {
+  constexpr int kHeaps = 4;
+  mallopt(M_ARENA_MAX, kHeaps);
+}
+
 HeapTrimmer::HeapTrimmer() : thread_(TrimAfterBursts) {}
 
 }  // namespace stfd
