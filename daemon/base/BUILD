@@ -37,7 +37,6 @@ stfd_library(
 
 stfd_library(
     name = "side_thread",
-    srcs = ["side_thread.cc"],
     hdrs = ["side_thread.h"],
     linkopts = ["-pthread"],
     deps = [
@@ -107,4 +106,11 @@ stfd_test(
         ":subprocess",
         ":testing",
     ],
+)
+
+stfd_test(
+    name = "side_thread_test",
+    srcs = ["side_thread_test.cc"],
+    tags = ["tsan"],
+    deps = [":side_thread"],
 )

@@ -92,6 +92,8 @@ void AddOptimizationFlags(CLI::App& app, Optimizations& optimizations) {
              "Start no kernel before the one before it has ended");
   add_switch("--no-overlapped-patching", optimizations.overlapped_patching,
              "Patch all of a graph before any of it runs");
+  add_switch("--no-launch-thread", optimizations.launch_thread,
+             "Use no second core for launches, however many come");
   app.add_option(
          "--fuse-after", optimizations.fuse_after,
          "A graph's launches before it is fused, batched and pruned in the background; with "

@@ -5,6 +5,7 @@
 #include <random>
 #include <thread>
 
+#include "absl/cleanup/cleanup.h"
 #include "daemon/base/testing.h"
 #include "daemon/device/cuda/backend.h"
 #include "daemon/device/host/backend.h"
@@ -259,6 +260,60 @@ TEST_P(BackendTest, ASmallGraphIsMarkedOnlyOnceItsResultsAreThere) {
     EXPECT_EQ(Word(kHost, 99 + words), 7);
     EXPECT_EQ(Word(0, 99 + words), 7);
   }
+}
+
+// On a GPU a second thread then makes the launches that have not changed. No two steps commute.
+TEST_P(BackendTest, AHurriedThreadsWorkKeepsItsOrder) {
+  struct Stepper {
+    uint64_t factor = 0;
+    uint64_t term = 0;
+    std::unique_ptr<Executable> executable;
+  };
+  const auto sketch = [&](const Stepper& stepper) {
+    Sketch s;
+    s.Add(m->Step(0, 0, stepper.factor, stepper.term));
+    return s;
+  };
+  std::array<Stepper, 3> steppers{{{3, 1}, {5, 1}, {7, 1}}};
+  for (Stepper& stepper : steppers) stepper.executable = Instantiate(sketch(stepper));
+  m->machine().SetHurried(true);
+  const absl::Cleanup calm = [&] {
+    m->machine().SetHurried(false);
+    m->machine().SetCongested(false);
+  };
+  Queue& queue = m->queue();
+  std::mt19937_64 random(1);
+  uint64_t expected = 0;
+  for (int step = 0; step < 5000; ++step) {
+    Stepper& stepper = steppers[random() % steppers.size()];
+    const uint64_t dice = random() % 100;
+    if (dice < 3) {
+      stepper.term = random();
+      ASSERT_TRUE(stepper.executable->Patch(0, sketch(stepper).nodes[0]));
+    } else if (dice == 3) {
+      m->machine().SetCongested(random() % 4 == 0);
+    }
+    if (dice == 4 || dice == 5) {
+      ASSERT_OK(queue.Issue(sketch(stepper).graph()));
+    } else if (dice == 6) {
+      std::jthread([&] { ASSERT_OK(queue.Launch(*stepper.executable)); }).join();
+    } else {
+      ASSERT_OK(queue.Launch(*stepper.executable));
+    }
+    expected = stepper.factor * expected + stepper.term;
+    if (dice == 7) {
+      ASSERT_OK(queue.Wait());
+    } else if (dice == 8) {
+      const uint64_t mark = ValueOrDie(queue.Mark());
+      while (queue.Reached() < mark) ASSERT_OK(queue.CheckHealth());
+      stepper.executable = Instantiate(sketch(stepper));
+    } else {
+      continue;
+    }
+    ASSERT_EQ(Word(0, 0), expected) << "step " << step;
+  }
+  ASSERT_OK(queue.Wait());
+  EXPECT_EQ(Word(0, 0), expected);
 }
 
 TEST_P(BackendTest, ALoopRunsAndPatchesEveryKindOfNode) {

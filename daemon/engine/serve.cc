@@ -141,15 +141,17 @@ class Engine {
     for (Lane* lane : launcher_.busy()) WatchLongLaunch(*lane, now);
     AdviseClients(now);
     machine_.SetCongested(launcher_.IsCongested());
+    machine_.SetHurried(launch_thread_ && crowd_.needs_second_thread());
     probation_.Expire(now);
     arenas_.Trim(now);
     if (changed_ && now >= next_snapshot_) SendSnapshot(0);
   }
 
   void AdviseClients(Instant now) {
-    crowd_.Count(std::ranges::count_if(clients_.all(), [&](const auto& client) {
+    const auto is_busy = [&](const auto& client) {
       return now - client->last_launch < Crowd::kBusyTime;
-    }));
+    };
+    crowd_.Count(std::ranges::count_if(clients_.all(), is_busy), journal_.commands, now);
     for (const std::unique_ptr<Client>& client : clients_.all()) {
       if (client->ring != nullptr) client->ring->Advise(crowd_.waiting());
     }
@@ -263,6 +265,7 @@ class Engine {
   void Configure(const channel::Settings& settings) {
     epoch_ = settings.epoch();
     poll_time_ = Duration(settings.poll_ns());
+    launch_thread_ = settings.launch_thread();
     admission_.Configure(settings);
     arranger_.Configure(settings);
     library_.Configure(settings);
@@ -421,6 +424,7 @@ class Engine {
   std::shared_ptr<channel::ToEngine> message_ = NewOnArena<channel::ToEngine>();
   uint32_t epoch_ = 0;
   Duration poll_time_{};
+  bool launch_thread_ = false;  // It is allowed.
   bool stopping_ = false;
   bool changed_ = false;  // Since the last snapshot.
   uint64_t sends_seen_ = 0;

@@ -126,6 +126,7 @@ void Hub::ShareBudget() {
   settings.set_edge_reduction(optimizations.edge_reduction);
   settings.set_early_launch(optimizations.early_launch);
   settings.set_overlapped_patching(optimizations.overlapped_patching);
+  settings.set_launch_thread(optimizations.launch_thread);
   settings.set_fuse_after(optimizations.fuse_after);
   settings.set_headroom_bytes(options->headroom_bytes);
   settings.set_max_allocations(DescriptorBudget::OfThisProcess().allocations);

@@ -12,6 +12,7 @@ struct Optimizations {
   bool edge_reduction = true;
   bool early_launch = true;
   bool overlapped_patching = true;
+  bool launch_thread = true;
   // How many of a program's launches end before the first three begin. With 0 a launch waits for
   // its fused kernels.
   uint32_t fuse_after = 8;

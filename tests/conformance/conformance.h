@@ -20,7 +20,8 @@ class Conformance : public DaemonTest, public testing::WithParamInterface<std::s
 
 inline constexpr const char* kOptimizationSwitches[] = {
     "--no-fusion",         "--no-batching",     "--no-pruning",
-    "--no-edge-reduction", "--no-early-launch", "--no-overlapped-patching"};
+    "--no-edge-reduction", "--no-early-launch", "--no-overlapped-patching",
+    "--no-launch-thread"};
 
 // The flags of a daemon that runs each task as it was given.
 inline std::vector<std::string> Unoptimized() {

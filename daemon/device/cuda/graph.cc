@@ -85,6 +85,7 @@ absl::StatusOr<std::unique_ptr<CudaExecutable>> CudaExecutable::Create(const Res
 }
 
 CudaExecutable::~CudaExecutable() {
+  resources_.courier->Await(sent_).IgnoreError();
   context_.MakeCurrent();
   // The driver lets a launch outlive its executable, but host nodes point into this object. Waiting
   // for the whole context would spoil another thread's capture.
@@ -99,14 +100,20 @@ CudaExecutable::~CudaExecutable() {
 
 bool CudaExecutable::Patch(uint32_t index, const Node& node) {
   const Part& part = parts_[index];
-  if (FixedPartOf(node) != part.fixed) return false;
+  if (FixedPartOf(node) != part.fixed || !resources_.courier->Await(sent_).ok()) return false;
+  proven_ = false;
   ContextOf(part).MakeCurrent();
   return std::visit([&](const auto& changed) { return this->Update(part, changed); }, node);
 }
 
+bool CudaExecutable::MustToggleBeacon() const {
+  return optional_beacon_ != nullptr && beacon_runs_ == resources_.congested;
+}
+
 absl::Status CudaExecutable::Launch(CUstream stream) {
+  RETURN_IF_ERROR(resources_.courier->Await(sent_));
   context_.MakeCurrent();
-  if (optional_beacon_ != nullptr && beacon_runs_ == resources_.congested) {
+  if (MustToggleBeacon()) {
     RETURN_IF_ERROR(CU(cuGraphNodeSetEnabled, executable_, optional_beacon_, beacon_runs_ ? 0 : 1));
     beacon_runs_ = !beacon_runs_;
   }
@@ -117,7 +124,18 @@ absl::Status CudaExecutable::Launch(CUstream stream) {
   }
   if (result.ok() && beacon_runs_) ++beacon_->launches;
   if (ended_ != nullptr) result.Update(CU(cuEventRecord, ended_, stream));
+  proven_ = result.ok();
   return result;
+}
+
+// With a beacon, no other call must follow. High priority does not queue behind the others.
+Courier::Ticket CudaExecutable::Send(CUstream stream) {
+  if (!proven_ || !beacon_runs_ || MustToggleBeacon() || priority() == Priority::kHigh) return 0;
+  const Courier::Ticket ticket =
+      resources_.courier->Send(resources_.devices[context_.place].context, executable_, stream);
+  if (ticket == 0) return 0;
+  ++beacon_->launches;
+  return sent_ = ticket;
 }
 
 std::optional<Milestone> CudaExecutable::EndOfLastLaunch() const {

@@ -28,6 +28,7 @@ class CudaExecutable final : public Launchable {
 
   absl::Status Launch(CUstream stream);
   absl::Status Launch(CUstream stream, Issuer& /*issuer*/) override { return Launch(stream); }
+  Courier::Ticket Send(CUstream stream) override;
   std::optional<Milestone> EndOfLastLaunch() const override;
 
  private:
@@ -86,6 +87,7 @@ class CudaExecutable final : public Launchable {
   absl::Status Add(Part& part, const Position& at, const LibraryNode& node);
   bool Update(const Part& part, const LibraryNode& node);
 
+  bool MustToggleBeacon() const;
   absl::Status AddStartOrders(const NodeGraph& graph);
   absl::Status AddBeacon(std::span<const CUgraphNode> leaves, std::span<const Node> nodes);
   absl::Status AddHostTask(Part& part, const Position& at);
@@ -116,6 +118,8 @@ class CudaExecutable final : public Launchable {
   Beacons::Beacon* beacon_ = nullptr;      // Its last kernel, if it has one.
   CUgraphNode optional_beacon_ = nullptr;  // Its node, if congestion disables it.
   bool beacon_runs_ = false;
+  bool proven_ = false;  // The driver has launched it as it is now.
+  Courier::Ticket sent_ = 0;
   std::vector<uint8_t> ranks_;  // By node, if any has one. See Band::PriorityOf.
   CUevent ended_ = nullptr;     // Follows each launch, if there are host nodes.
   std::vector<Part> parts_;     // By node.

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <thread>
-
 #include <optional>
+#include <thread>
 #include <utility>
+
 #include "daemon/base/errors.h"
 #include "daemon/base/recycled.h"
 #include "daemon/device/cuda/executable.h"
@@ -36,13 +36,19 @@ class CudaQueue final : public Queue {
     auto& launchable = static_cast<Launchable&>(executable);
     RETURN_IF_ERROR(CheckSamePriority(launchable.priority(), priority_));
     end_.reset();
-    RETURN_IF_ERROR(launchable.Launch(stream_, issuer_));
+    if (const Courier::Ticket ticket = launchable.Send(stream_); ticket != 0) {
+      sent_ = ticket;
+    } else {
+      RETURN_IF_ERROR(resources_.courier->Await(sent_));
+      RETURN_IF_ERROR(launchable.Launch(stream_, issuer_));
+    }
     end_ = launchable.EndOfLastLaunch();
     return absl::OkStatus();
   }
 
   absl::Status Issue(const NodeGraph& graph) override {
     end_.reset();
+    RETURN_IF_ERROR(resources_.courier->Await(sent_));
     return issuer_.Issue(graph);
   }
 
@@ -99,12 +105,13 @@ class CudaQueue final : public Queue {
           Api().cuStreamQuery(device.context.place == home_ ? stream_ : device.idle_stream);
       if (result != CUDA_ERROR_NOT_READY) RETURN_IF_ERROR(ToStatus(result, "a task faulted"));
     }
-    return absl::OkStatus();
+    return resources_.courier->CheckHealth();
   }
 
  private:
   // Counts up, and has the stream write the new count to `word`.
   absl::Status Advance(uint64_t& word, uint64_t& count) {
+    RETURN_IF_ERROR(resources_.courier->Await(sent_));
     resources_.devices[home_].context.MakeCurrent();
     RETURN_IF_ERROR(CU(cuStreamWriteValue64, stream_, reinterpret_cast<CUdeviceptr>(&word),
                        count + 1, CU_STREAM_WRITE_VALUE_DEFAULT));
@@ -120,6 +127,7 @@ class CudaQueue final : public Queue {
   std::optional<Milestone> end_;            // Of what was added last, if that tells of its own end.
   mutable RecycledDeque<Milestone> ahead_;  // Of the marks after `reached_`.
   mutable uint64_t reached_ = 0;
+  Courier::Ticket sent_ = 0;
   uint64_t writes_ = 0;
   uint64_t waits_ = 0;
   Issuer issuer_;

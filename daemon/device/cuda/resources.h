@@ -7,6 +7,7 @@
 #include "daemon/device/cuda/band.h"
 #include "daemon/device/cuda/beacons.h"
 #include "daemon/device/cuda/builtins.h"
+#include "daemon/device/cuda/courier.h"
 #include "daemon/device/cuda/driver.h"
 #include "daemon/device/cuda/host_tasks.h"
 #include "daemon/device/cuda/linear_algebra.h"
@@ -28,6 +29,7 @@ struct Resources {
 
   std::vector<OfDevice> devices;  // By Place.
   std::unique_ptr<HostWorkers> host;
+  std::unique_ptr<Courier> courier = std::make_unique<Courier>();
   std::atomic<bool> congested = false;  // See Machine::SetCongested.
 };
 

@@ -270,6 +270,7 @@ class FaultyMachine final : public Machine {
     return saboteur_->Get(DeviceCall::kDevices, [&] { return std::span(devices_); });
   }
   void SetCongested(bool congested) override { real_->SetCongested(congested); }
+  void SetHurried(bool hurried) override { real_->SetHurried(hurried); }
   void SetFaultAlarm(const std::function<void(const absl::Status&)>& alarm) override {
     real_->SetFaultAlarm(alarm);
   }

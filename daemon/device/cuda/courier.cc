@@ -1,0 +1,29 @@
+#include "daemon/device/cuda/courier.h"
+
+#include "daemon/base/errors.h"
+
+namespace stfd::cuda {
+
+Courier::Ticket Courier::Send(const Context& context, CUgraphExec graph, CUstream stream) {
+  return sender_ == std::this_thread::get_id() ? thread_.TryPost({&context, graph, stream}) : 0;
+}
+
+absl::Status Courier::Wait(Ticket ticket) const {
+  thread_.Await(ticket);
+  return CheckHealth();
+}
+
+absl::Status Courier::CheckHealth() const {
+  const absl::Status refusal = ToStatus(refusal_, "cuGraphLaunch");
+  return refusal.ok() ? refusal : Fail(ErrorKind::kEngineLost, refusal.message());
+}
+
+void Courier::Deliver(const Launch& launch) {
+  // A later launch would run without the one before it, and its beacon would count for that one.
+  if (refusal_ != CUDA_SUCCESS) return;
+  launch.context->MakeCurrent();
+  const CUresult result = Api().cuGraphLaunch(launch.graph, launch.stream);
+  if (result != CUDA_SUCCESS) refusal_ = result;
+}
+
+}  // namespace stfd::cuda
