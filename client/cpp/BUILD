@@ -101,6 +101,20 @@ stfd_test(
 )
 
 stfd_library(
+    name = "make_way",
+    srcs = ["make_way.cc"],
+    hdrs = ["make_way.h"],
+    deps = ["//proto:layouts"],
+)
+
+stfd_test(
+    name = "make_way_test",
+    size = "small",
+    srcs = ["make_way_test.cc"],
+    deps = [":make_way"],
+)
+
+stfd_library(
     name = "stfd",
     srcs = [
         "algorithms.cc",
@@ -151,6 +165,7 @@ stfd_library(
         ":cuda_api",
         ":dial",
         ":headers",
+        ":make_way",
         ":numbering",
         ":rpc_stream",
         "//posix:gpu_uuid",

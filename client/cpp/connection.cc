@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/cpp/descriptors.h"
 #include "client/cpp/dial.h"
+#include "client/cpp/make_way.h"
 #include "client/cpp/wire.h"
 #include "posix/futex.h"
 
@@ -296,6 +297,7 @@ bool Connection::PollAWhile(Clock::time_point deadline, absl::FunctionRef<bool()
   const Clock::duration spin_time =
       advice == ring::Waiting::kSpin ? ring::kSpinTime : microseconds(4);
   const int factor = advice == ring::Waiting::kSpin ? ring::kPollFactorWithFreeCores : 1;
+  bool makes_way = uses_ring_ && advice == ring::Waiting::kYield;
   const Clock::time_point start = Clock::now();
   for (Clock::time_point now = start; now < deadline && (now - start) / factor < options_.poll_time;
        now = Clock::now()) {
@@ -303,6 +305,7 @@ bool Connection::PollAWhile(Clock::time_point deadline, absl::FunctionRef<bool()
       if (ready()) return true;
       posix::CpuRelax();
     }
+    makes_way = makes_way && MakeWay(ring_->memory().control);
     if (now - start > spin_time) sched_yield();  // The daemon may need this core.
   }
   return false;

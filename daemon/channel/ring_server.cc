@@ -221,6 +221,16 @@ void RingServer::Complete(uint16_t index, uint64_t sequence, const absl::Status&
   if (sleepers > 1 || awaited == 0 || awaited == sequence) wake(control.completions);
 }
 
+void RingServer::Advise(ring::Waiting waiting, const std::array<int, 2>& cores) {
+  // A needless store would take the line from the client's core.
+  const auto change = []<typename T>(std::atomic<T>& word, T value) {
+    if (word.load(std::memory_order_relaxed) != value) word.store(value, std::memory_order_relaxed);
+  };
+  change(memory_.control.waiting, waiting);
+  for (size_t i = 0; i < cores.size(); ++i)
+    change(memory_.control.engine_cores[i], static_cast<uint32_t>(cores[i] + 1));
+}
+
 void RingServer::Announce() {
   ring::Control& control = memory_.control;
   ++control.failures;

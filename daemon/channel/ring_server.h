@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -83,10 +84,8 @@ class RingServer {
   // After this the client rings the doorbell. Peek once more before sleeping.
   void SetSleeping(bool sleeping) { memory_.control.engine_sleeping.store(sleeping ? 1 : 0); }
 
-  void Advise(ring::Waiting waiting) {
-    if (memory_.control.waiting.load(std::memory_order_relaxed) != waiting)
-      memory_.control.waiting.store(waiting, std::memory_order_relaxed);
-  }
+  // `cores` are those that the client should leave to the engine; -1 for none.
+  void Advise(ring::Waiting waiting, const std::array<int, 2>& cores);
 
  private:
   absl::StatusOr<const ring::LaunchRecord*> PeekSlow();

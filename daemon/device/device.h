@@ -176,9 +176,11 @@ class Machine {
 
   // A hint that some launches fill a device, so that each kernel of the others waits for its turn.
   virtual void SetCongested(bool /*congested*/) {}
-  // A hint that the calling thread has more to launch than it has time for, and that a core is
-  // free. Always from the same thread.
+  // A hint that the calling thread has more to launch than it has time for, and that a second
+  // thread may help. Always from the same thread.
   virtual void SetHurried(bool /*hurried*/) {}
+  // Where that second thread last ran, or -1.
+  virtual int CoreOfLaunchThread() const { return -1; }
 
   Device& device(Place place) const { return *devices()[place]; }
 };

@@ -11,11 +11,13 @@ stfd_library(
             "*_test.cc",
             "crowd.h",
             "engine.h",
+            "hurry.h",
         ],
     ),
     hdrs = [
         "crowd.h",
         "engine.h",
+        "hurry.h",
     ],
     visibility = [
         "//daemon:__pkg__",
@@ -39,6 +41,7 @@ stfd_test(
     srcs = [
         "crowd_test.cc",
         "engine_test.cc",
+        "hurry_test.cc",
     ],
     tags = ["tsan"],
     deps = ["//daemon/engine/testing"],

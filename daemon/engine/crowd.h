@@ -11,8 +11,6 @@
 namespace stfd {
 
 ring::Waiting WaitingFor(size_t busy_clients, size_t cores);
-// Whether the engine nears what one thread can launch, and a second would have a core to itself.
-bool NeedsSecondThread(size_t busy_clients, size_t cores, double commands_per_second);
 
 // Only the engine's thread calls it.
 class Crowd {
@@ -22,9 +20,8 @@ class Crowd {
 
   Crowd();
 
-  // `commands` are all that have been admitted so far.
-  void Count(size_t busy_clients, uint64_t commands, Instant now);
-  bool needs_second_thread() const { return needs_second_thread_; }
+  void Count(size_t busy_clients) { waiting_ = WaitingFor(busy_clients, cores_); }
+  size_t cores() const { return cores_; }
   ring::Waiting waiting() const { return waiting_; }
   // Of one client. A large crowd's state does not stay in the CPU's cache from one turn to the
   // next.
@@ -37,9 +34,6 @@ class Crowd {
  private:
   const size_t cores_;
   ring::Waiting waiting_ = WaitingFor(1, cores_);
-  bool needs_second_thread_ = false;
-  uint64_t commands_ = 0;
-  Instant counted_;
   SideThread<std::atomic<uint32_t>*> waker_;
 };
 

@@ -15,19 +15,10 @@ TEST(Crowd, ClientsSpinOnlyWhileEachHasACore) {
   for (const size_t cores : {2, 16, 256}) EXPECT_EQ(WaitingFor(64, cores), ring::Waiting::kSleep);
 }
 
-TEST(Crowd, ASecondThreadNeedsAFreeCoreAndManyLaunches) {
-  EXPECT_TRUE(NeedsSecondThread(12, 16, 150e3));
-  EXPECT_TRUE(NeedsSecondThread(64, 16, 150e3));
-  EXPECT_FALSE(NeedsSecondThread(12, 16, 50e3));
-  EXPECT_FALSE(NeedsSecondThread(1, 16, 300e3));
-  EXPECT_FALSE(NeedsSecondThread(32, 16, 150e3));
-  EXPECT_FALSE(NeedsSecondThread(64, 4, 150e3));
-}
-
 TEST(Crowd, NoSleeperIsLeftAsleep) {
   constexpr uint32_t kRounds = 3000;
   Crowd crowd;
-  crowd.Count(1000, 0, Clock::now());
+  crowd.Count(1000);
   std::atomic<uint32_t> word = 0;
   std::atomic<uint32_t> seen = 0;
   const std::jthread sleeper([&] {

@@ -3,12 +3,14 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <array>
 #include <iterator>
 
 #include "daemon/base/errors.h"
 #include "daemon/base/heap_trimmer.h"
 #include "daemon/channel/channel.h"
 #include "daemon/channel/wire.h"
+#include "daemon/engine/hurry.h"
 #include "daemon/engine/inquiries.h"
 #include "daemon/engine/long_launches.h"
 #include "daemon/engine/requests.h"
@@ -139,21 +141,25 @@ class Engine {
       if (!health.ok()) responder_.DieIfFatal(Fail(ErrorKind::kEngineLost, health.message()));
     }
     for (Lane* lane : launcher_.busy()) WatchLongLaunch(*lane, now);
-    AdviseClients(now);
+    ShareCores(now);
     machine_.SetCongested(launcher_.IsCongested());
-    machine_.SetHurried(launch_thread_ && crowd_.needs_second_thread());
     probation_.Expire(now);
     arenas_.Trim(now);
     if (changed_ && now >= next_snapshot_) SendSnapshot(0);
   }
 
-  void AdviseClients(Instant now) {
-    const auto is_busy = [&](const auto& client) {
+  void ShareCores(Instant now) {
+    const size_t busy = std::ranges::count_if(clients_.all(), [&](const auto& client) {
       return now - client->last_launch < Crowd::kBusyTime;
-    };
-    crowd_.Count(std::ranges::count_if(clients_.all(), is_busy), journal_.commands, now);
+    });
+    crowd_.Count(busy);
+    if (launch_thread_) hurry_.Update(busy, crowd_.cores(), journal_.commands, now);
+    machine_.SetHurried(hurry_.on());
+    std::array<int, 2> wanted = {-1, -1};
+    if (hurry_.on() && crowd_.waiting() == ring::Waiting::kYield)
+      wanted = {sched_getcpu(), machine_.CoreOfLaunchThread()};
     for (const std::unique_ptr<Client>& client : clients_.all()) {
-      if (client->ring != nullptr) client->ring->Advise(crowd_.waiting());
+      if (client->ring != nullptr) client->ring->Advise(crowd_.waiting(), wanted);
     }
   }
 
@@ -387,6 +393,7 @@ class Engine {
   EventLoop loop_;
   Vault vault_{channel_};
   Crowd crowd_;
+  Hurry hurry_;
   Responder responder_{channel_, vault_, crowd_};
   Totals totals_{journal_};
   Probation probation_;

@@ -261,11 +261,13 @@ class Connection:
         # Waking from sleep takes longer than most launches do.
         start = time.monotonic()
         deadline = math.inf if timeout is None else start + timeout
+        makes_way = ring.words[_ring.ENGINE_CORES] != 0
         while longs[at] != sequence and not pending.done:
             now = time.monotonic()
             if now >= deadline:
                 return False
             if now - start < self._poll_time and not crowded:
+                makes_way = makes_way and ring.make_way()
                 _posix.yield_core()
             else:
                 ring.sleep(lambda: self.poll(pending), min(deadline - now, NAP_SECONDS))

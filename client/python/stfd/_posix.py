@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 import platform
+from collections.abc import Iterable
 
 from stfd.errors import OutOfMemoryError
 
@@ -16,9 +17,28 @@ _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ct
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 _libc.syscall.argtypes = [ctypes.c_long, ctypes.c_void_p, *[ctypes.c_long] * 2, ctypes.c_void_p]
 _FUTEX, _WAIT, _WAKE = 202, 0, 1
+_GET_SECCOMP = 21
 
 # Unlike os.sched_yield in most versions, it also lets go of the interpreter's lock.
 yield_core = _libc.sched_yield
+current_core = _libc.sched_getcpu
+
+
+def leave_cores(cores: Iterable[int]) -> bool:
+    """Moves the calling thread if it can. Its affinity is the same afterwards."""
+    allowed = os.sched_getaffinity(0)
+    others = allowed.difference(cores)
+    # A filter may kill a process for setting its affinity.
+    if not others or _libc.prctl(_GET_SECCOMP) != 0:
+        return False
+    try:
+        try:
+            os.sched_setaffinity(0, others)
+        finally:  # Also after Ctrl-C.
+            os.sched_setaffinity(0, allowed)
+    except OSError:
+        return False
+    return True
 
 
 def futex_wait(address: int, expected: int, seconds: float) -> None:

@@ -27,6 +27,7 @@ TAIL, _HEAD = 0, 128 // 8
 _SLEEPERS, ENGINE_SLEEPING, _COMPLETED, FAILURES = 64 // 4, 192 // 4, 256 // 4, 320 // 4
 WAITING = 196 // 4
 SLEEP_AT_ONCE = 2  # One of its values.
+ENGINE_CORES = 200 // 4
 
 # A record's header, in two parts. All of the second is known before the record is numbered.
 NUMBERED = struct.Struct("<QQQH").pack
@@ -116,6 +117,11 @@ class Ring:
         finally:
             with self._sleeping:
                 self.words[_SLEEPERS] -= 1
+
+    def make_way(self) -> bool:
+        """Leaves the cores that the engine asks for. False if this thread should, and cannot."""
+        cores = self.words[ENGINE_CORES] - 1, self.words[ENGINE_CORES + 1] - 1
+        return _posix.current_core() not in cores or _posix.leave_cores(cores)
 
     def wake_sleepers(self) -> None:
         """One that is just falling asleep misses this, so all sleeps are short."""

@@ -6,12 +6,14 @@ import pickle
 import signal
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from daemons import ROOT, Daemon, eventually
 from graphs import Gate, increment
 
 import stfd
+from stfd import _posix, _ring
 
 
 def test_a_missing_daemon_is_named(tmp_path):
@@ -213,3 +215,27 @@ def test_a_child_can_connect_if_it_was_forked_first(host_daemon):
         print(os.wait()[1])
     """
     assert host_daemon.run_python(program).split() == ["5", "0"]
+
+
+def test_a_thread_leaves_the_engines_core_and_keeps_its_affinity():
+    allowed = os.sched_getaffinity(0)
+    if len(allowed) < 2 or "Seccomp:\t0" not in Path("/proc/self/status").read_text():
+        pytest.skip("it needs two cores, and no filter on system calls")
+    with open(os.memfd_create("ring"), "wb") as memory:
+        memory.truncate(1 << 20)
+        ring = _ring.Ring(memory.fileno(), memory.fileno())
+    moves = 0
+    for _ in range(100):  # The kernel may move it back at any time.
+        core = _posix.current_core()
+        ring.words[_ring.ENGINE_CORES] = core + 1
+        assert ring.make_way()
+        moves += _posix.current_core() != core
+    assert moves > 80
+    assert os.sched_getaffinity(0) == allowed
+
+    os.sched_setaffinity(0, {core})
+    try:
+        assert not ring.make_way()
+        assert os.sched_getaffinity(0) == {core}
+    finally:
+        os.sched_setaffinity(0, allowed)

@@ -162,6 +162,7 @@ class CudaMachine final : public Machine {
   std::span<Device* const> devices() const override { return devices_; }
   void SetCongested(bool congested) override { resources_.congested = congested; }
   void SetHurried(bool hurried) override { resources_.courier->ServeThisThread(hurried); }
+  int CoreOfLaunchThread() const override { return resources_.courier->core(); }
   void SetFaultAlarm(const std::function<void(const absl::Status&)>& alarm) override {
     cuda::SetFaultAlarm(alarm);
   }

@@ -1,5 +1,7 @@
 #include "daemon/device/cuda/courier.h"
 
+#include <sched.h>
+
 #include "daemon/base/errors.h"
 
 namespace stfd::cuda {
@@ -24,6 +26,7 @@ void Courier::Deliver(const Launch& launch) {
   launch.context->MakeCurrent();
   const CUresult result = Api().cuGraphLaunch(launch.graph, launch.stream);
   if (result != CUDA_SUCCESS) refusal_ = result;
+  if (const int core = sched_getcpu(); core != core_) core_ = core;
 }
 
 }  // namespace stfd::cuda

@@ -20,6 +20,7 @@ class Courier {
   void ServeThisThread(bool serve) {
     sender_ = serve ? std::this_thread::get_id() : std::thread::id();
   }
+  int core() const { return core_; }  // Of its last launch, or -1.
 
   // No ticket if the caller must launch it. `context` lasts as long as this object.
   Ticket Send(const Context& context, CUgraphExec graph, CUstream stream);
@@ -40,6 +41,7 @@ class Courier {
 
   std::atomic<std::thread::id> sender_;
   std::atomic<CUresult> refusal_ = CUDA_SUCCESS;
+  std::atomic<int> core_ = -1;
   SideThread<Launch> thread_{[this](const Launch& launch) { Deliver(launch); }};
 };
 

@@ -271,6 +271,7 @@ class FaultyMachine final : public Machine {
   }
   void SetCongested(bool congested) override { real_->SetCongested(congested); }
   void SetHurried(bool hurried) override { real_->SetHurried(hurried); }
+  int CoreOfLaunchThread() const override { return real_->CoreOfLaunchThread(); }
   void SetFaultAlarm(const std::function<void(const absl::Status&)>& alarm) override {
     real_->SetFaultAlarm(alarm);
   }

@@ -81,6 +81,9 @@ struct alignas(4096) Control {
   alignas(64) std::atomic<uint32_t> engine_sleeping;
   // Engine.
   std::atomic<Waiting> waiting;
+  // Engine. Each is 0, or one more than the number of a core that it needs to itself. A client that
+  // polls on one of them serves all by moving to another.
+  std::array<std::atomic<uint32_t>, 2> engine_cores;
   // Both. Changes after each completion; the futex on which clients sleep.
   alignas(64) std::atomic<uint32_t> completions;
   // Engine. Changes after each failed completion, so that a client need not scan for errors.
@@ -190,7 +193,7 @@ struct BindingRecord {
 
 static_assert(offsetof(Control, sleepers) == 64 && offsetof(Control, head) == 128);
 static_assert(offsetof(Control, engine_sleeping) == 192 && offsetof(Control, completions) == 256);
-static_assert(offsetof(Control, failures) == 320);
+static_assert(offsetof(Control, failures) == 320 && offsetof(Control, engine_cores) == 200);
 static_assert(offsetof(Control, awaited) == 72 && offsetof(Control, waiting) == 196);
 static_assert(sizeof(StreamWords) == 128 && offsetof(StreamWords, done) == 64);
 static_assert(sizeof(Outcome) == 56 && offsetof(Outcome, queued_ns) == 16);
