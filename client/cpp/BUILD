@@ -111,6 +111,7 @@ stfd_test(
     name = "make_way_test",
     size = "small",
     srcs = ["make_way_test.cc"],
+    linkopts = ["-pthread"],
     deps = [":make_way"],
 )
 

@@ -217,11 +217,11 @@ def test_a_child_can_connect_if_it_was_forked_first(host_daemon):
     assert host_daemon.run_python(program).split() == ["5", "0"]
 
 
-def test_a_thread_leaves_the_engines_core_and_keeps_its_affinity():
+def test_a_thread_leaves_the_engines_core_and_keeps_its_affinity(tmp_path):
     allowed = os.sched_getaffinity(0)
     if len(allowed) < 2 or "Seccomp:\t0" not in Path("/proc/self/status").read_text():
         pytest.skip("it needs two cores, and no filter on system calls")
-    with open(os.memfd_create("ring"), "wb") as memory:
+    with open(tmp_path / "ring", "w+b") as memory:
         memory.truncate(1 << 20)
         ring = _ring.Ring(memory.fileno(), memory.fileno())
     moves = 0
