@@ -6,8 +6,25 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
 
 namespace stfd::detail {
+namespace {
+
+bool SetAffinity(const cpu_set_t& cores) {
+  return sched_setaffinity(0, sizeof(cores), &cores) == 0;
+}
+
+// The kernel remembers what was asked for. A thread that had its whole cpuset must grow with that.
+bool RestoreAffinity(const cpu_set_t& before) {
+  cpu_set_t all;
+  std::memset(&all, 0xff, sizeof(all));
+  const bool had_all =
+      SetAffinity(all) && sched_getaffinity(0, sizeof(all), &all) == 0 && CPU_EQUAL(&all, &before);
+  return had_all || SetAffinity(before);
+}
+
+}  // namespace
 
 bool MakeWay(const ring::Control& control) {
   const std::array<uint32_t, 2> cores = {control.engine_cores[0], control.engine_cores[1]};
@@ -22,8 +39,7 @@ bool MakeWay(const ring::Control& control) {
   for (const uint32_t core : cores) {
     if (core != 0) CPU_CLR(core - 1, &others);
   }
-  return sched_setaffinity(0, sizeof(others), &others) == 0 &&
-         sched_setaffinity(0, sizeof(allowed), &allowed) == 0;
+  return CPU_COUNT(&others) > 0 && SetAffinity(others) && RestoreAffinity(allowed);
 }
 
 }  // namespace stfd::detail

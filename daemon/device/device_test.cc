@@ -314,6 +314,7 @@ TEST_P(BackendTest, AHurriedThreadsWorkKeepsItsOrder) {
   }
   ASSERT_OK(queue.Wait());
   EXPECT_EQ(Word(0, 0), expected);
+  EXPECT_EQ(m->machine().CoreOfLaunchThread() >= 0, GetParam() == &CudaBackend());
 }
 
 TEST_P(BackendTest, ALoopRunsAndPatchesEveryKindOfNode) {

@@ -21,11 +21,14 @@ void Hurry::Update(size_t busy_clients, size_t cores, uint64_t commands, Instant
   const std::chrono::duration<double> time = now - std::exchange(measured_, now);
   const double rate =
       static_cast<double>(commands - std::exchange(commands_, commands)) / time.count();
-  if (!on_) rate_before_ = rate;
+  if (!on_) {
+    rate_before_ = rate;
+    next_pause_ = now + 50 * kTrial;
+  }
   // Clients that poll on every core may not make way.
   if (waiting == ring::Waiting::kYield && rate < kHarmfulShare * rate_before_)
     next_try_ = now + 10 * kTrial;
-  on_ = suits && rate >= kHighRate && now >= next_try_;
+  on_ = suits && rate >= kHighRate && now >= next_try_ && now < next_pause_;
 }
 
 }  // namespace stfd

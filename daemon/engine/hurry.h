@@ -20,6 +20,7 @@ class Hurry {
   Instant measured_;
   uint64_t commands_ = 0;   // By then.
   double rate_before_ = 0;  // A second, just before it came on.
+  Instant next_pause_;      // To measure that again, since the load changes.
   Instant next_try_;
 };
 

@@ -12,10 +12,11 @@ namespace {
 
 constexpr Cue kCrashes[] = {Cue::kNullWrite, Cue::kTrap, Cue::kAssert};
 
-// Counts up on a thread of its own, checks each result, and mends its counter after a loss.
+// Counts up on a thread of its own, checks its results, and mends its counter after a loss.
 class LoopingBystander {
  public:
-  explicit LoopingBystander(Client client) : client_(std::move(client)) {}
+  explicit LoopingBystander(Client client, int launches_per_check = 1)
+      : client_(std::move(client)), launches_per_check_(launches_per_check) {}
   ~LoopingBystander() { stop_ = true; }
 
   Client& client() { return client_; }
@@ -42,6 +43,7 @@ class LoopingBystander {
         EXPECT_EQ(UndefinedIn(x_), "u");
         x_.write(Ints{count_});
       }
+      if (count_ % launches_per_check_ != 0 && !stop_) continue;
       try {
         EXPECT_EQ(x_.to_vector(), Ints{count_});
       } catch (const Error& error) {
@@ -52,6 +54,7 @@ class LoopingBystander {
   }
 
   Client client_;
+  const int launches_per_check_;
   Array<int32_t> x_ = client_.zeros<int32_t>({1});
   Prepared add_ = client_.prepare(AddGraph(), {{"x", x_}});
   std::atomic<int32_t> count_ = 0;
@@ -85,6 +88,23 @@ TEST_P(Recovery, ANullWriteATrapAndAnAssertEachCostOneEngineWhileABystanderLoops
     EXPECT_EQ(act.starts(), 1);
   }
   EXPECT_LE(bystander.Stop(), std::ssize(kCrashes));
+}
+
+// On a quiet GPU host they are enough for the engine to use its launch thread.
+TEST_P(Recovery, ACrashInACrowdCostsEachAtMostOneLaunch) {
+  std::list<LoopingBystander> crowd;
+  for (int i = 0; i < 8; ++i) crowd.emplace_back(Connect(), /*launches_per_check=*/5000);
+  Actor culprit = Join("crash");
+  const auto y = culprit.Zeros();
+  ASSERT_TRUE(RunsOnce(culprit.Step(y, 1)));
+  LetEngineMature();
+  for (const LoopingBystander& bystander : crowd) ASSERT_TRUE(bystander.GoesOn());
+
+  Act act = culprit.Step(y, 1, {.cue = Cue::kNullWrite});
+  EXPECT_TRUE(Fails(ErrorCode::kEngineLost, act));
+  AwaitRestart();
+  for (const LoopingBystander& bystander : crowd) EXPECT_TRUE(bystander.GoesOn());
+  for (LoopingBystander& bystander : crowd) EXPECT_LE(bystander.Stop(), 1);
 }
 
 TEST_P(Recovery, WhateverEndsTheEngineOnlyStartedLaunchesFail) {

@@ -16,8 +16,10 @@ _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 _libc.syscall.argtypes = [ctypes.c_long, ctypes.c_void_p, *[ctypes.c_long] * 2, ctypes.c_void_p]
+_libc.sched_setaffinity.argtypes = [ctypes.c_int, ctypes.c_size_t, ctypes.c_char_p]
 _FUTEX, _WAIT, _WAKE = 202, 0, 1
 _GET_SECCOMP = 21
+_ALL_CORES = b"\xff" * 128
 
 # Unlike os.sched_yield in most versions, it also lets go of the interpreter's lock.
 yield_core = _libc.sched_yield
@@ -26,16 +28,20 @@ current_core = _libc.sched_getcpu
 
 def leave_cores(cores: Iterable[int]) -> bool:
     """Moves the calling thread if it can. Its affinity is the same afterwards."""
-    allowed = os.sched_getaffinity(0)
-    others = allowed.difference(cores)
     # A filter may kill a process for setting its affinity.
-    if not others or _libc.prctl(_GET_SECCOMP) != 0:
+    if _libc.prctl(_GET_SECCOMP) != 0:
         return False
     try:
+        allowed = os.sched_getaffinity(0)
+        if not (others := allowed.difference(cores)):
+            return False
         try:
             os.sched_setaffinity(0, others)
+            # The kernel remembers what was asked for. One that had its whole cpuset grows with it.
+            _libc.sched_setaffinity(0, len(_ALL_CORES), _ALL_CORES)
         finally:  # Also after Ctrl-C.
-            os.sched_setaffinity(0, allowed)
+            if os.sched_getaffinity(0) != allowed:
+                os.sched_setaffinity(0, allowed)
     except OSError:
         return False
     return True

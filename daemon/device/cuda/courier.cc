@@ -7,7 +7,8 @@
 namespace stfd::cuda {
 
 Courier::Ticket Courier::Send(const Context& context, CUgraphExec graph, CUstream stream) {
-  return sender_ == std::this_thread::get_id() ? thread_.TryPost({&context, graph, stream}) : 0;
+  if (sender_ != std::this_thread::get_id() || refusal_ != CUDA_SUCCESS) return 0;
+  return thread_.TryPost({&context, graph, stream});
 }
 
 absl::Status Courier::Wait(Ticket ticket) const {

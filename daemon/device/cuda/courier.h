@@ -10,8 +10,8 @@
 
 namespace stfd::cuda {
 
-// Launches graphs on a second thread, while the one that sent them goes on with the next. Any other
-// use of such a graph or its stream must first await the launch's ticket.
+// Launches graphs on a second thread, while the one that sent them goes on with the next. Whoever
+// else uses such a graph, or adds to its stream, must first await the launch's ticket.
 class Courier {
  public:
   using Ticket = uint64_t;  // 0 for none.
@@ -19,6 +19,7 @@ class Courier {
   // See Machine::SetHurried.
   void ServeThisThread(bool serve) {
     sender_ = serve ? std::this_thread::get_id() : std::thread::id();
+    if (!serve) core_ = -1;
   }
   int core() const { return core_; }  // Of its last launch, or -1.
 
