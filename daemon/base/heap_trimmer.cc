@@ -39,10 +39,7 @@ void TrimAfterBursts(const std::stop_token& stop) {
 
 }  // namespace
 
-void UseFewHeaps() {
-  constexpr int kHeaps = 4;
-  mallopt(M_ARENA_MAX, kHeaps);
-}
+void UseOneHeap() { mallopt(M_ARENA_MAX, 1); }
 
 HeapTrimmer::HeapTrimmer() : thread_(TrimAfterBursts) {}
 

@@ -15,7 +15,9 @@ void Hurry::Update(size_t busy_clients, size_t cores, uint64_t commands, Instant
   constexpr Duration kTrial = std::chrono::milliseconds(20);
 
   const ring::Waiting waiting = WaitingFor(busy_clients, cores);
-  const bool suits = busy_clients >= kManyClients &&
+  // Just then all have a core, and a second thread would take one away.
+  const bool fits_exactly = busy_clients + 1 == cores;
+  const bool suits = busy_clients >= kManyClients && !fits_exactly &&
                      (waiting == ring::Waiting::kSpin || cores >= kEnoughCoresToSpareTwo);
   if (on_ && suits && now - measured_ < kTrial) return;
   const std::chrono::duration<double> time = now - std::exchange(measured_, now);

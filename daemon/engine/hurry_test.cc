@@ -23,6 +23,7 @@ TEST(Hurry, NeedsManyClientsLaunchesAndCores) {
   for (const size_t clients : {4, 12, 32, 64}) EXPECT_GT(ShareOfHurry(clients, 16, 150, 200), 0.99);
   EXPECT_GT(ShareOfHurry(4, 6, 150, 200), 0.99);
   EXPECT_EQ(ShareOfHurry(12, 16, 50, 50), 0);
+  EXPECT_EQ(ShareOfHurry(15, 16, 300, 260), 0);
   EXPECT_EQ(ShareOfHurry(1, 16, 300, 300), 0);
   for (const size_t clients : {6, 64}) EXPECT_EQ(ShareOfHurry(clients, 4, 150, 200), 0);
 }

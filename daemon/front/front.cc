@@ -127,7 +127,7 @@ absl::Status RunFront(const Options& options, Reload reload) {
   if (!signals) return SystemError("catching signals");
   ASSIGN_OR_RETURN(ServiceManager manager, ServiceManager::FromEnvironment());
   AllowManyDescriptors();
-  UseFewHeaps();
+  UseOneHeap();
   unsetenv("GRPC_TRACE");  // gRPC would log whole messages, with their handles and tokens.
   ASSIGN_OR_RETURN(const std::filesystem::path state_folder, OpenStateFolder(options.state_dir));
   ASSIGN_OR_RETURN(const Hardware hardware, FindHardware(options));
