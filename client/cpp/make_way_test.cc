@@ -58,9 +58,11 @@ TEST(MakeWay, LeavesAPinnedThreadWhereItIs) {
   }).join();
 }
 
-void MakeWayWhereSettingAffinityKills() {
+// A pinned thread would never get as far as setting its affinity, so reading it kills too.
+void MakeWayWhereAffinityCallsKill() {
   StayOnThisCore();
-  std::array<sock_filter, 4> filter{{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+  std::array<sock_filter, 5> filter{{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                                     BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_sched_getaffinity, 1, 0),
                                      BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_sched_setaffinity, 0, 1),
                                      BPF_STMT(BPF_RET, SECCOMP_RET_TRAP),
                                      BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)}};
@@ -73,7 +75,7 @@ void MakeWayWhereSettingAffinityKills() {
 }
 
 TEST(MakeWayDeathTest, RisksNoCallThatAFilterMayForbid) {
-  EXPECT_EXIT(MakeWayWhereSettingAffinityKills(), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(MakeWayWhereAffinityCallsKill(), testing::ExitedWithCode(0), "");
 }
 
 }  // namespace
